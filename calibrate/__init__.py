@@ -1,0 +1,1 @@
+"""All that needs torch. It runs in processes of its own, started by the command line."""

@@ -1,0 +1,5 @@
+"""`python -m goodput` is the `goodput` command."""
+
+from goodput.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The stored formats: what a scenario, a calibration and a plan hold."""

@@ -1,0 +1,34 @@
+"""Plain-text reports that read well at 80 columns, in a pipe and without colour."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+WIDTH = 80
+
+
+def labelled(rows: Iterable[tuple[str, str]], indent: int = 10) -> str:
+    """Each label in the margin, with its text wrapped beside it."""
+    return "\n".join(
+        textwrap.fill(
+            text,
+            WIDTH,
+            initial_indent=label.ljust(indent - 1) + " ",
+            subsequent_indent=" " * indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for label, text in rows
+    )
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1, indent: int = 0) -> str:
+    """Rows in columns, the first `left` of them aligned left and the rest right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        " " * indent
+        + "  ".join(
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
