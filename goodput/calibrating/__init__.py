@@ -1,0 +1,1 @@
+"""Running a calibration from outside torch: checks, the launcher, and the result."""
