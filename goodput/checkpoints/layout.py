@@ -1,0 +1,83 @@
+"""Finding checkpoints on disk: one folder, one made of several, or a folder of many."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from goodput.checkpoints.metadata import is_dcp_file, metadata_files
+
+_COMPONENT = re.compile(
+    r"(pytorch_)?model(_fsdp|_and_optim)?(_\d)?|optim(izer)?(_\d)?|weights", re.IGNORECASE
+)
+"""Subfolders of one checkpoint, as Accelerate, NeMo and OLMo name them."""
+_STEP = re.compile(r"(?:step|iter(?:ation)?|(?<![a-z])ba)[-_=]?(\d{1,15})(?!\d)", re.IGNORECASE)
+_LAST_NUMBER = re.compile(r"(?<![\d.])(\d{1,15})(?:\.[a-z]+)?$")
+
+
+@dataclass(frozen=True)
+class Found:
+    """A checkpoint on disk, finished or not."""
+
+    path: Path
+    folders: tuple[Path, ...]
+    """One for each `dcp.save`."""
+    step: int | None
+    saved_at: float | None
+    """When its last metadata was written; None if some is missing."""
+
+
+def checkpoint_at(path: Path) -> Found | None:
+    """The checkpoint that is this folder, if it is one."""
+    folders = [path]
+    if not _holds_dcp(path):
+        children = sorted(p for p in path.iterdir() if _COMPONENT.fullmatch(p.name) and p.is_dir())
+        folders = [child for child in children if _holds_dcp(child)]
+    if not folders:
+        return None
+    written = [[file.stat().st_mtime for file in metadata_files(folder)] for folder in folders]
+    name = path.resolve().name
+    number = None if _COMPONENT.fullmatch(name) else _STEP.search(name) or _LAST_NUMBER.search(name)
+    return Found(
+        path,
+        tuple(folders),
+        step=int(number[1]) if number else None,
+        saved_at=max(map(max, written)) if all(written) else None,
+    )
+
+
+def checkpoints_in(folder: Path) -> list[Found]:
+    """The folder's checkpoints, oldest first: by step if all names give one, or else by time."""
+    found: dict[Path, Found] = {}
+    # A link such as `latest` gives way to the folder that it points to.
+    for path in sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path.name)):
+        if path.name != "lost+found" and path.is_dir() and (checkpoint := checkpoint_at(path)):
+            found.setdefault(path.resolve(), checkpoint)
+    if all(checkpoint.step is not None for checkpoint in found.values()):
+        return sorted(found.values(), key=lambda c: (c.step, c.saved_at or 0))
+    return sorted(found.values(), key=lambda c: c.saved_at or c.path.stat().st_mtime)
+
+
+def interval_of(checkpoints: list[Found]) -> tuple[int | None, float | None]:
+    """The interval in use, and the median wall time between saves that far apart.
+
+    It is the commonest gap in steps among the newest saves: older ones are often thinned out.
+    """
+    saved = {c.step: c.saved_at for c in checkpoints if c.step is not None}
+    pairs = list(pairwise(sorted(saved)))[-5:]
+    if not pairs:
+        return None, None
+    gaps = Counter(later - earlier for earlier, later in reversed(pairs))
+    # A pruned run keeps every Nth save for ever, so a shorter gap that divides the others wins.
+    repeated = [gap for gap, count in gaps.items() if count > 1]
+    steps = gaps.most_common(1)[0][0]
+    steps = min((gap for gap in repeated if steps % gap == 0), default=steps)
+    times = [(saved[a], saved[b]) for a, b in pairs if b - a == steps]
+    between = [end - start for start, end in times if start and end and end > start]
+    return steps, median(between) if between else None
+
+
+def _holds_dcp(folder: Path) -> bool:
+    return any(is_dcp_file(path) and path.is_file() for path in folder.iterdir())
