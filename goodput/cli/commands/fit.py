@@ -1,0 +1,101 @@
+"""`goodput fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from goodput.cli.output import JsonFlag, progress, say, show
+from goodput.errors import InputError
+
+
+def command(
+    history: Annotated[
+        list[str],
+        typer.Argument(metavar="HISTORY...", help="Files of one format, or - for standard input."),
+    ],
+    nodes: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="The fleet's size, with the nodes that never failed."),
+    ] = None,
+    merge: Annotated[
+        str,
+        typer.Option(metavar="TIME", help="A failure this soon after another joins its incident."),
+    ] = "1m",
+    count: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CAUSE", help="Count this cause as a failure. * matches any text."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="CAUSE", help="Do not count this cause.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="When the watch began. Default: the first record."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="When it ended. Default: the last record.")
+    ] = None,
+    date_order: Annotated[
+        str | None, typer.Option(metavar="dmy|mdy|ymd", help="How to read a date like 01/02/2025.")
+    ] = None,
+    min_nodes: Annotated[
+        str | None, typer.Option(metavar="N", help="For sacct: leave out smaller jobs.")
+    ] = None,
+    job_nodes: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Write the source for a job of this size, not the fleet's."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write a failure source for a plan."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the fit: .png, .svg or .pdf.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Learn failure behaviour from a cluster's records.
+
+    Reads the output of sacct or sacctmgr show event; Xid lines from dmesg or the journal; a CSV
+    or .xlsx with a time column and optional node, end, cause and scope; and the InfiniteHBD and
+    spot traces. Any may be gzipped.
+
+    \b
+    Example:
+      sacct -a -D -X -P -S now-90days -E now \\
+          -o JobID,State,Start,End,ElapsedRaw,NNodes,NodeList > sacct.txt
+      goodput fit sacct.txt --min-nodes 8 -o failures.yaml
+      goodput fit faults.csv --nodes 400 --plot fit.png
+    """
+    from goodput.files.atomic import check_writable
+    from goodput.history import fit
+
+    for path in filter(None, (output, plot)):
+        check_writable(path)
+        if path.exists() and any(Path(file).exists() and path.samefile(file) for file in history):
+            raise InputError(f"{path} is the history itself. Name another file to write.")
+    if plot:
+        from goodput.history.plot import check_plot_path, save_plot
+
+        check_plot_path(plot)
+    with progress("Reading the history"):
+        result = fit(
+            history,
+            nodes=nodes,
+            merge=merge,
+            count=count or (),
+            ignore=ignore or (),
+            since=since,
+            until=until,
+            date_order=date_order,
+            min_nodes=min_nodes,
+            job_nodes=job_nodes,
+        )
+    if output:
+        result.save_source(output)
+    if plot:
+        save_plot(result, plot)
+    show(result, as_json)
+    if output:
+        say(f"Wrote {output}. Plan with it: goodput plan SCENARIO --failures {output}")

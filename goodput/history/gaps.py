@@ -1,0 +1,113 @@
+"""The gaps between incidents: their mean, their Weibull shape, and how sure both are."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from goodput.history.records import Floats
+from goodput.history.result import Weibull
+
+MIN_GAPS = 4
+"""No shape is fitted to fewer."""
+SHAPE_RANGE = (0.05, 100.0)
+NONE_SEEN_95 = -math.log(0.05)
+"""With none seen, the expected count is below this with 95% confidence: the rule of three."""
+
+_CHI2_95 = 3.841458820694124
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The watch, cut at each incident."""
+
+    whole_s: Floats
+    lead_s: float | None
+    """From the start to the first incident. None if that incident marks the start."""
+    tail_s: float | None
+    """From the last incident to the end: a censored gap. None if that incident marks the end."""
+
+    @property
+    def ended(self) -> int:
+        """The stretches that were seen to end in an incident."""
+        return len(self.whole_s) + (self.lead_s is not None)
+
+    @property
+    def total_s(self) -> float:
+        """All the time, censored or not."""
+        return float(self.whole_s.sum()) + (self.lead_s or 0.0) + (self.tail_s or 0.0)
+
+
+def rate_factors(count: int, dispersion: float, censored: bool) -> tuple[float, float]:
+    """The 95% confidence interval of a rate, as factors of count / time.
+
+    For exponential gaps that end at an incident it is exact: rate x time is Gamma(count). Where
+    the watch ends on the clock, the count is Poisson, and Gamma(count + 1/2) is the Jeffreys
+    interval, whose coverage is 95% on average. Bursts multiply the variance of a count by
+    `dispersion`, so the count is worth that many times less.
+    """
+    worth = count / dispersion
+    low, high = special.gammaincinv(worth + 0.5 * censored, [0.025, 0.975]) / worth
+    return min(float(low), 1.0), max(float(high), 1.0)
+
+
+def dispersion_of(weibull: Weibull | None) -> float:
+    """The variance of a count over its mean: for a renewal process, the gaps' squared CV.
+
+    That is Gamma(1 + 2/k) / Gamma(1 + 1/k)^2 - 1. It is never taken below the Poisson's 1, nor
+    above its value at shape 0.3, where a few short gaps would make any interval endless.
+    """
+    if weibull is None or weibull.shape >= 1:
+        return 1.0
+    shape = max(weibull.shape, 0.3)
+    return math.exp(math.lgamma(1 + 2 / shape) - 2 * math.lgamma(1 + 1 / shape)) - 1
+
+
+def fit_weibull(gaps: Gaps) -> Weibull | None:
+    """Maximum likelihood, with a likelihood-ratio interval for the shape and test of shape 1.
+
+    A whole gap counts by its density and the tail by its survival S. The watch starts at a random
+    moment of the process, so the lead counts by S(t) / mean. For a shape k the best scale is
+    (k sum(t^k) / (k whole + leads))^(1/k), which leaves a search in k alone.
+    """
+    whole = gaps.whole_s[gaps.whole_s > 0]
+    if len(whole) < MIN_GAPS:
+        return None
+    logs = np.log(np.concatenate([whole, [t for t in (gaps.lead_s, gaps.tail_s) if t]]))
+    longest = float(logs.max())
+    logs -= longest  # In units of the longest, no power overflows.
+    count, leads, log_sum = len(whole), int(gaps.lead_s is not None), logs[: len(whole)].sum()
+
+    def log_scale(shape: float) -> float:
+        return math.log(shape * np.exp(shape * logs).sum() / (shape * count + leads)) / shape
+
+    def likelihood(log_shape: float) -> float:
+        shape = math.exp(log_shape)
+        return float(
+            count * log_shape
+            + (shape - 1) * log_sum
+            - (shape * count + leads) * (log_scale(shape) + 1 / shape)
+            - leads * math.lgamma(1 + 1 / shape)
+        )
+
+    low, high = map(math.log, SHAPE_RANGE)
+    best = optimize.minimize_scalar(lambda x: -likelihood(x), bounds=(low, high), method="bounded")
+    # The likelihood ratio of few gaps runs larger than chi-square by about this (Bartlett).
+    inflation = 1 + 1.5 / count
+
+    def ratio(log_shape: float) -> float:
+        return max(0.0, 2 * (-float(best.fun) - likelihood(log_shape)) / inflation)
+
+    def limit(edge: float) -> float:
+        if ratio(edge) > _CHI2_95:
+            edge = optimize.brentq(lambda x: ratio(x) - _CHI2_95, edge, best.x, xtol=1e-6)
+        return math.exp(edge)
+
+    shape = math.exp(best.x)
+    return Weibull(
+        shape=shape,
+        scale_s=math.exp(log_scale(shape) + longest),
+        shape_ci95=(limit(low), limit(high)),
+        p_value=float(special.chdtrc(1, ratio(0.0))),
+    )

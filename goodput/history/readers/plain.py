@@ -1,0 +1,104 @@
+"""The plain format: a table with a `time` column, and perhaps `node`, `end`, `cause`, `scope`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from goodput.errors import InputError, quoted
+from goodput.formats.fields import SCOPES
+from goodput.history.options import Options
+from goodput.history.readers.protocol import Rows
+from goodput.history.readers.stream import Text
+from goodput.history.readers.table import Header, find_header, read_table, refuse_first
+from goodput.history.readers.times import read_times
+from goodput.history.records import OPEN, History, Kind, kinds_of, label
+from goodput.quantities import parse_duration
+
+NAME = "table"
+
+_UNITS = ("", "ms", "s", "sec", "seconds", "min", "minutes", "h", "hours", "d", "days", "utc")
+_TIMES = ("time", "timestamp", "datetime", "starttime", "start", "failuretime", "failedat", "date")
+_ENDS = ("end", "endtime", "enddate", "repaired", "repairedat", "resolved", "resolvedat")
+_COLUMNS = {
+    "time": [name + unit for name in _TIMES for unit in _UNITS],
+    "end": [name + unit for name in _ENDS for unit in _UNITS],
+    "date": ["date"],
+    "node": ["node", "nodename", "nodeid", "host", "hostname", "server"],
+    "cause": ["cause", "rootcause", "reason", "category", "type"],
+    "scope": ["scope"],
+}
+_EMPTY = ["", "-", "na", "n/a", "#n/a", "nat", "none", "null", "unknown"]
+_STILL_OPEN = ["open", "ongoing"]
+_NO_FAILURE = re.compile(
+    r"(user )?cancell?(ed|ation)( by .*)?|(time|wall ?time) ?limit|completed|"
+    r"(planned|scheduled)( (maintenance|stop|restart|reboot|upgrade|downtime|outage))?"
+)
+
+
+def recognises(head: str) -> bool:
+    return find_header(head, _fits) is not None
+
+
+def parse(text: Text, options: Options) -> Rows:
+    header = find_header(text.head, _fits)
+    assert header
+    positions = header.positions(_COLUMNS)
+    if positions.get("date") == positions["time"]:
+        del positions["date"]
+    for position in positions.values():
+        if header.keys.count(header.keys[position]) > 1:
+            heading = quoted(header.cells[position])
+            raise InputError(f"line {header.line}: the heading {heading} is given twice. Keep one.")
+    table, skipped = read_table(text, header, positions)
+    cells = table.reindex(columns=list(_COLUMNS), fill_value="").astype(str)
+    time, end = cells["time"], cells["end"].str.lower()
+    refuse_first(time == "", time, "is not a time. Give the row its time, or delete it.")
+    if "date" in positions:
+        time = time.mask(time.str.fullmatch(r"[0-9]{1,2}:[^/]*"), cells["date"] + " " + time)
+    still_open = end.isin(_STILL_OPEN)
+    end = cells["end"].mask(still_open | end.isin(_EMPTY), "")
+    time_unit_s, end_unit_s = (_unit_s(header, positions.get(name)) for name in ("time", "end"))
+    if end_unit_s and end_unit_s != time_unit_s:
+        raise InputError(f"line {header.line}: time and end have different units. Use one.")
+    (time_s, end_s), clock = read_times([time, end], options.date_order, time_unit_s)
+    refuse_first(pd.Series(end_s < time_s), end, "ends before the failure's time. Correct one.")
+    scope, node = cells["scope"].str.lower(), cells["node"].str.lower()
+    scope = scope.mask(scope.isin(_EMPTY), "")
+    problem = f"is not a scope. Choose from: {', '.join(SCOPES)}."
+    refuse_first(~scope.isin(["", *SCOPES]), cells["scope"], problem)
+    frame = cells[["cause"]].assign(
+        time_s=time_s,
+        end_s=np.where(still_open, OPEN, end_s),
+        node=node.mask(node.isin(_EMPTY), ""),
+        scope=scope,
+    )
+    return Rows((text.name,), frame, clock, skipped)
+
+
+def interpret(rows: Rows, options: Options) -> History:
+    kind, kinds = kinds_of([rows.frame["cause"], rows.frame["scope"]], _kind)
+    return rows.history(NAME, rows.frame[["time_s", "end_s", "node"]].assign(kind=kind), kinds)
+
+
+def _fits(header: Header) -> bool:
+    """A title such as `Date:,2025-03-01` holds a value; a line of headings does not."""
+    return "time" in header.positions(_COLUMNS) and not any(
+        re.search(r":$|: +[0-9]|^[0-9]+[-/.:][0-9]", cell) for cell in header.cells
+    )
+
+
+def _unit_s(header: Header, position: int | None) -> float | None:
+    key = "" if position is None else header.keys[position]
+    units = (key.removeprefix(name) for name in (*_TIMES, *_ENDS) if key.startswith(name))
+    unit = next((unit for unit in units if unit in _UNITS[1:-1]), None)
+    return parse_duration(f"1{unit}") if unit else None
+
+
+def _kind(cause: str, scope: str) -> Kind:
+    name = label(cause).lower()
+    name = "unknown" if name in _EMPTY else name
+    given = next((known for known in SCOPES if known == scope), None)
+    if _NO_FAILURE.fullmatch(re.sub("[-_]", " ", name)):
+        return Kind(name, False, "an intended stop", given)
+    return Kind(name, True, "listed as a failure", given)

@@ -1,0 +1,229 @@
+"""Slurm's `sacct`: each attempt of a job is a stretch of node time that may end in a failure."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from goodput.errors import InputError
+from goodput.formats.base import Notice
+from goodput.history.options import MAX_NODES, Options
+from goodput.history.readers.hostlist import count_nodes, time_on
+from goodput.history.readers.protocol import Rows
+from goodput.history.readers.slurm import (
+    EARLY_S,
+    SACCT_COMMAND,
+    job_kind,
+    known_times,
+    state_of,
+)
+from goodput.history.readers.stream import Text
+from goodput.history.readers.table import Header, find_header, read_table, refuse_first
+from goodput.history.readers.times import read_times
+from goodput.history.records import Floats, History, Usage, kinds_of
+from goodput.quantities import HOUR_S
+
+NAME = "sacct"
+
+_COLUMNS = {
+    "state": ["state"],
+    "job": ["jobidraw", "jobid"],
+    "group": ["jobid"],
+    "cluster": ["cluster"],
+    "start": ["start"],
+    "end": ["end"],
+    "elapsed": ["elapsedraw", "elapsed"],
+    "nodes": ["nnodes", "allocnodes"],
+    "node_list": ["nodelist"],
+    "tres": ["alloctres"],
+    "node": ["failednode"],
+}
+_ELAPSED = re.compile(r"(?:(?:([0-9]{1,5})-)?([0-9]{1,6}):)??(?:([0-9]{1,2}):)?([0-9]{1,10})")
+_MOST_LISTS = 50_000
+
+
+def recognises(head: str) -> bool:
+    return find_header(head, _fits) is not None
+
+
+def parse(text: Text, options: Options) -> Rows:
+    header = find_header(text.head, _fits)
+    assert header
+    positions = header.positions(_COLUMNS)
+    _check_columns(set(positions))
+    if "nodes" in positions:
+        positions.pop("tres", None)
+    table, skipped = read_table(text, header, positions, slurm=True)
+    cells = table.reindex(columns=list(_COLUMNS), fill_value="").astype(str)
+    job, state = cells["job"], _each(cells["state"], state_of)
+    step = job.str.contains(".", regex=False)
+    refuse_first(
+        job.str.endswith("+") & ~step,
+        job,
+        f"is cut short, so jobs and their steps look alike. Run: {SACCT_COMMAND}",
+    )
+    refuse_first(state.isna(), cells["state"], f"is not a job's state. Run: {SACCT_COMMAND}")
+    wanted = ~step | (state.isin(["FAILED", "NODE_FAIL"]) & job.str.contains(r"\.[0-9]+$"))
+    skipped["steps within a job"] = int((~wanted).sum())
+    cells, state, step = cells[wanted], state[wanted], step[wanted]
+    times = [known_times(cells["start"]), known_times(cells["end"])]
+    (start_s, end_s), clock = read_times(times, options.date_order)
+    elapsed_s = _each(cells["elapsed"], _elapsed_s).to_numpy(float)
+    if "start" not in positions:
+        start_s = end_s - elapsed_s
+    # Times are local, so a short job can seem to end early on the night that the clocks go back.
+    refuse_first(pd.Series(end_s < start_s - HOUR_S), cells["end"], "is before the job's start.")
+    end_s = np.where(np.isnan(end_s) | (end_s < start_s), start_s + elapsed_s, end_s)
+    nodes = _nodes(cells)
+    refuse_first(
+        pd.Series(~(nodes <= MAX_NODES) & ~np.isnan(start_s) & (end_s != start_s)),
+        cells[next(name for name in ("nodes", "tres", "node_list") if name in positions)],
+        f"does not tell how many nodes the job had. Run: {SACCT_COMMAND}",
+    )
+    frame = cells[["job", "group", "cluster", "node_list", "node"]].assign(
+        state=state.astype(str), step=step, start_s=start_s, end_s=end_s, nodes=np.nan_to_num(nodes)
+    )
+    return Rows((text.name,), frame, clock, skipped)
+
+
+def interpret(rows: Rows, options: Options) -> History:
+    skipped = rows.skipped.copy()
+    steps, jobs = rows.frame[rows.frame["step"]], rows.frame[~rows.frame["step"]]
+    if jobs.empty:
+        steps_only = len(steps) + skipped["steps within a job"]
+        found = "only steps of jobs (such as 123.extern), and no job" if steps_only else "no job"
+        raise InputError(f"the sacct output holds {found}. Run: {SACCT_COMMAND}")
+
+    def drop(reason: str, unwanted: "pd.Series[bool]") -> pd.DataFrame:
+        skipped[reason] += int(unwanted.sum())
+        return jobs[~unwanted]
+
+    jobs = drop("jobs that never ran", jobs["start_s"].isna() | (jobs["state"] == "PENDING"))
+    # Of two records of one attempt, the later dump's tells how it ended.
+    jobs = jobs.assign(over=jobs["state"] != "RUNNING").sort_values(["over", "end_s"])
+    again = jobs.duplicated(["cluster", "job", "start_s"], keep="last") & (jobs["job"] != "")
+    jobs = drop("repeated rows", again)
+    latest_s = jobs[["start_s", "end_s"]].max().max()
+    jobs = jobs.assign(end_s=jobs["end_s"].fillna(latest_s))
+    if options.min_nodes:
+        jobs = drop("jobs under --min-nodes", jobs["nodes"] < options.min_nodes)
+    start_s, end_s, nodes = (jobs[name].to_numpy(float) for name in ("start_s", "end_s", "nodes"))
+    if not ((end_s - start_s) * nodes).sum() > 0:
+        which = f"of {options.min_nodes} nodes or more " if options.min_nodes else ""
+        raise InputError(f"no job {which}ran for any time. Export a period in which jobs ran.")
+    usage, node_shares = Usage.of(start_s, end_s, nodes), _node_shares(jobs)
+    warnings = _warnings(jobs)
+    restarts = _restarts(steps, jobs)
+    skipped["steps within a job"] += len(steps) - len(restarts)
+    parts = jobs["group"].str.contains(r"\+[0-9]")
+    if parts.any():
+        whole = jobs.assign(group=jobs["group"].str.replace(r"\+.*", "", regex=True))
+        again = whole.duplicated(["cluster", "group", "start_s", "state"]) & parts
+        jobs = drop("further parts of a heterogeneous job", again)
+    ends = pd.concat([jobs, restarts], ignore_index=True)
+    early = (ends["state"] == "FAILED") & (ends["end_s"] - ends["start_s"] < EARLY_S)
+    kind, kinds = kinds_of([ends["state"].mask(early, "FAILED_EARLY")], job_kind)
+    alone = (ends["nodes"] == 1) & (ends["state"] == "NODE_FAIL") & (ends["node"] == "")
+    node = ends["node"].mask(alone, ends["node_list"]).str.lower()
+    node = node.where(node.str.fullmatch(r"[\w.-]+") & ~node.isin(["none", "unknown"]), "")
+    return rows.history(
+        NAME,
+        pd.DataFrame({"time_s": ends["end_s"], "end_s": np.nan, "node": node, "kind": kind}),
+        kinds,
+        skipped=skipped,
+        span_s=(start_s.min(), end_s.max()),
+        usage=usage,
+        node_shares=node_shares,
+        warnings=warnings,
+    )
+
+
+def _fits(header: Header) -> bool:
+    keys = set(header.keys)
+    of_jobs = keys & {"jobid", "jobidraw", "jobname", "nnodes", "allocnodes", "nodelist"}
+    return "time" not in keys and bool(of_jobs) and bool(keys & {"state", "elapsed", "exitcode"})
+
+
+def _check_columns(found: set[str]) -> None:
+    if "state" not in found:
+        lack = "no State column, so failures cannot be told from other ends"
+    elif len(found & {"start", "end", "elapsed"}) < 2:
+        lack = "no Start and End columns, so it does not show when the jobs ran"
+    elif not found & {"nodes", "node_list", "tres"}:
+        lack = "no NNodes, NodeList or AllocTRES column, so the node-days that ran are unknown"
+    else:
+        return
+    raise InputError(f"this sacct output has {lack}. Run: {SACCT_COMMAND}")
+
+
+def _each(cells: "pd.Series[str]", read: Callable[[str], object]) -> "pd.Series[str]":
+    """Read each distinct cell once."""
+    codes, distinct = pd.factorize(cells)
+    values = np.array([read(cell) for cell in distinct.tolist()], object)
+    return pd.Series(values[codes], cells.index, dtype=object)
+
+
+def _elapsed_s(cell: str) -> float:
+    if not (clock := _ELAPSED.fullmatch(cell)):
+        return np.nan
+    days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _node_count(cell: str) -> float:
+    """`256`, or `2K` as sacct writes 2,048."""
+    count = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?)([kK]?)", cell)
+    return round(float(count[1]) * (1024 if count[2] else 1)) if count else np.nan
+
+
+def _tres_count(cell: str) -> float:
+    entry = re.search(r"(?i)(?:^|,)node=([^,]*)", cell)
+    return _node_count(entry[1]) if entry else np.nan
+
+
+def _nodes(cells: pd.DataFrame) -> Floats:
+    nodes = np.full(len(cells), np.nan)
+    for column, read in (("nodes", _node_count), ("tres", _tres_count), ("node_list", count_nodes)):
+        unknown = np.isnan(nodes)
+        nodes[unknown] = _each(cells[column][unknown], read).to_numpy(float, na_value=np.nan)
+    nodes[(cells["node_list"].str.lower() == "none assigned").to_numpy()] = 0
+    return nodes
+
+
+def _restarts(steps: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
+    """The failed steps that their job outlived: restarts inside one allocation."""
+    steps = steps.dropna(subset=["end_s"]).drop_duplicates(["cluster", "job", "start_s"])
+    steps = steps.assign(job=steps["job"].str.replace(r"\..*", "", regex=True))
+    owners = jobs.loc[jobs["job"].isin(steps["job"]), ["cluster", "job", "start_s", "end_s"]]
+    if owners.empty:
+        return steps.iloc[:0]
+    within = pd.merge_asof(
+        steps.sort_values("end_s"),
+        owners.set_axis(["cluster", "job", "from_s", "to_s"], axis=1).sort_values("from_s"),
+        left_on="end_s",
+        right_on="from_s",
+        by=["cluster", "job"],
+    )
+    return within[within["to_s"] - within["end_s"] > EARLY_S].assign(state="STEP_FAILED")
+
+
+def _node_shares(jobs: pd.DataFrame) -> Callable[[Sequence[str]], Floats]:
+    def shares(nodes: Sequence[str]) -> Floats:
+        """From an even sample of the jobs, where there are very many."""
+        sample = jobs.iloc[:: -(-len(jobs) // _MOST_LISTS)]
+        seconds = sample["end_s"] - sample["start_s"]
+        on_s = time_on(nodes, zip(sample["node_list"].tolist(), seconds.tolist(), strict=True))
+        return on_s / max(1.0, float((seconds * sample["nodes"]).sum()))
+
+    return shares
+
+
+def _warnings(jobs: pd.DataFrame) -> tuple[Notice, ...]:
+    if len(jobs) < 5 or not jobs["state"].isin(["NODE_FAIL", "FAILED"]).all():
+        return ()
+    message = (
+        f"all {len(jobs):,} jobs failed. If sacct was run with --state, the healthy jobs' "
+        f"node-days are missing and the rate is too high. Run: {SACCT_COMMAND}"
+    )
+    return (Notice(code="only-failures", message=message),)

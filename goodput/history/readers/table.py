@@ -1,0 +1,184 @@
+"""Tables as people and Slurm write them: any separator or fixed widths, under any title."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+
+import pandas as pd
+
+from goodput.errors import InputError, quoted
+from goodput.history.readers.stream import MAX_LINE, Text
+
+MAX_TITLE_LINES = 50
+SEPARATORS = ("|#", "|", "\t", ";", ",")
+
+Columns = Mapping[str, Sequence[str]]
+"""Our name for each column, and the headings that mean it, best first."""
+Numbered = Iterator[tuple[int, list[str]]]
+"""Rows, each with the number of its line."""
+
+_CHUNK = 20_000
+_RULE = re.compile(r" *-{2,}( +-+)* *")
+_FREE_TEXT = {"jobname", "comment", "submitline", "reason", "workdir", "constraints", "extra"}
+
+
+@dataclass(frozen=True)
+class Header:
+    """A table's line of headings."""
+
+    line: int
+    cells: tuple[str, ...]
+    separator: str
+    spans: tuple[slice, ...] = ()
+    """Where the columns lie, in a table of fixed widths."""
+
+    @property
+    def keys(self) -> list[str]:
+        """The headings in lower case, with only their letters and digits."""
+        return [re.sub(r"[\W_]", "", cell.lower()) for cell in self.cells]
+
+    def positions(self, columns: Columns) -> dict[str, int]:
+        """Where each of the wanted columns that is present stands."""
+        keys, found = self.keys, {}
+        for name, headings in columns.items():
+            if key := next((heading for heading in headings if heading in keys), None):
+                found[name] = keys.index(key)
+        return found
+
+
+def find_header(head: str, fits: Callable[[Header], bool]) -> Header | None:
+    """The first line near the top that `fits` when split in some way."""
+    lines = [line[:10_000] for line in head.split("\n")[: MAX_TITLE_LINES + 2]]
+    for number, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=True), start=1):
+        if _RULE.fullmatch(below):
+            spans = tuple(slice(*dashes.span()) for dashes in re.finditer("-+", below))
+            header = Header(number, tuple(line[span].strip() for span in spans), " ", spans)
+            if len(spans) > 1 and fits(header):
+                return header
+        splits = [Header(number, _split(line, mark), mark) for mark in SEPARATORS if mark in line]
+        splits.sort(key=lambda header: -len(header.cells))
+        if found := next(filter(fits, splits), None):
+            return found
+    # A line with no separator is the heading only if no wider one fits: it may be a title.
+    alone = (Header(number, _split(line, "\t"), "\t") for number, line in enumerate(lines, start=1))
+    return next(filter(fits, alone), None)
+
+
+def read_table(
+    text: Text, header: Header, positions: Mapping[str, int], *, slurm: bool = False
+) -> tuple[pd.DataFrame, Counter[str]]:
+    """The columns at `positions` as stripped text, indexed by line; and the lines skipped."""
+    skipped: Counter[str] = Counter()
+    lines = islice(text.lines(), header.line, None)
+    if header.spans:
+        rows = _fixed_rows(lines, header)
+    elif header.separator == "|#" or (slurm and header.separator == "|"):
+        rows = _slurm_rows(lines, header, skipped)
+    else:
+        rows = _csv_rows(lines, header)
+    pick = itemgetter(*positions.values(), 0)  # The extra one makes it a tuple for one column too.
+    chunks = [pd.DataFrame({name: pd.Series([], dtype=str) for name in positions})]
+    while picked := [(number, *pick(cells)) for number, cells in islice(rows, _CHUNK)]:
+        numbers, *columns = zip(*picked, strict=True)
+        cells = {n: list(map(str.strip, c)) for n, c in zip(positions, columns, strict=False)}
+        chunks.append(pd.DataFrame(cells, index=pd.Index(numbers), dtype=str))
+    frame = pd.concat(chunks[1:] or chunks)
+    name, position = next(iter(positions.items()))
+    return frame[frame[name] != (header.cells[position] or None)], skipped  # Repeated headings.
+
+
+def refuse_first(wrong: "pd.Series[bool]", cells: "pd.Series[str]", problem: str) -> None:
+    """Refuse the first of `cells` that is `wrong`, by line and value."""
+    if wrong.any():
+        first = int(wrong.to_numpy().argmax())
+        raise InputError(f"line {cells.index[first]}: {quoted(cells.iloc[first])} {problem}")
+
+
+def _split(line: str, separator: str) -> tuple[str, ...]:
+    if separator == "|#" or '"' not in line:
+        cells = line.split(separator)
+    else:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return tuple(cell.strip() for cell in cells)
+
+
+def _fixed_rows(lines: Iterable[str], header: Header) -> Numbered:
+    gaps = itemgetter(*(slice(span.stop, span.stop + 1) for span in header.spans))
+    cut = itemgetter(*header.spans)
+    for number, line in enumerate(lines, start=header.line + 1):
+        if line.strip(" -\t"):
+            if "".join(gaps(line)).strip():
+                raise InputError(
+                    f"line {number} does not line up with the headings. Export with -P, which "
+                    "separates the fields with |."
+                )
+            yield number, list(cut(line))
+
+
+def _csv_rows(lines: Iterable[str], header: Header) -> Numbered:
+    width = len(header.cells)
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=header.separator, skipinitialspace=True
+    )
+    number = header.line
+    try:
+        for cells in reader:
+            first, number = number + 1, header.line + reader.line_num
+            if not (joined := "".join(cells).strip()) or joined[0] == "#" == cells[0][:1]:
+                continue
+            if number > first and _holds_a_row(joined, header):
+                raise InputError(f"line {first} opens a quote that swallows other rows. Close it.")
+            if len(cells) != width:
+                if "".join(cells[width:]).strip():
+                    raise InputError(
+                        f"line {first} has {len(cells)} fields, but there are {width} headings. "
+                        f"Put quotes around values that hold {quoted(header.separator)}."
+                    )
+                cells += [""] * (width - len(cells))
+            yield first, cells
+    except csv.Error as error:
+        raise InputError(f"line {number + 1} is not CSV ({error}). Check its quotes.") from None
+
+
+def _holds_a_row(quoted_text: str, header: Header) -> bool:
+    """Whether a value of several lines goes on with what looks like a row of the table."""
+    return any(
+        line.count(header.separator) >= len(header.cells) - 1 and re.search("[0-9]", line)
+        for line in quoted_text.split("\n")[1:]
+    )
+
+
+def _slurm_rows(lines: Iterable[str], header: Header, skipped: Counter[str]) -> Numbered:
+    """Slurm quotes nothing, so a field may hold line ends and even the separator."""
+    width, separator = len(header.cells), header.separator
+    free = [position for position, key in enumerate(header.keys) if key in _FREE_TEXT]
+    cells: list[str] = []
+    first = length = 0
+    for number, line in enumerate(lines, start=header.line + 1):
+        more = line.split(separator)
+        if cells:
+            cells += more[1:]
+            length += len(line) + 1
+        elif len(more) > 1:
+            cells, first, length = more, number, 0
+        else:
+            skipped["text between records"] += bool(line.strip())
+            continue
+        if len(cells) > width and len(free) == 1 and first == number:
+            del cells[free[0] + 1 : free[0] + 1 + len(cells) - width]
+        if len(cells) == width:
+            if cells[0] or any(cells):
+                yield first, cells
+            cells = []
+        elif len(cells) > width or length > MAX_LINE or not free or len(cells) - 1 < free[0]:
+            break
+    if cells:
+        raise InputError(
+            f"line {first} has {len(cells)} fields, but there are {width} headings. It is cut "
+            f"short, or a field holds {quoted(separator)}. Export it again without free-text "
+            "fields such as JobName and SubmitLine."
+        )

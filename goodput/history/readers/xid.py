@@ -1,0 +1,170 @@
+"""NVIDIA's Xid errors in kernel logs: `dmesg`, the journal or syslog, of any size."""
+
+import re
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from goodput.errors import InputError, quoted
+from goodput.formats.base import Notice
+from goodput.history.options import Options
+from goodput.history.readers.dates import MONTHS
+from goodput.history.readers.protocol import Rows
+from goodput.history.readers.stream import Text, check_rows
+from goodput.history.readers.table import refuse_first
+from goodput.history.readers.times import read_times
+from goodput.history.records import Clock, Floats, History, Kind, kinds_of
+from goodput.quantities import DAY_S
+
+NAME = "Xid log"
+REPEAT_S = 600.0
+"""A stuck GPU goes on printing, as seldom as every three minutes."""
+
+_WAY_OUT = "Export with `journalctl -k -o short-iso` or `dmesg -T`."
+_GROUPS = (
+    ((48, 62, 64, 74, 79, 95, 109, 119, 120, 140, 143), True, "needs a reset or repair", "node"),
+    ((94,), True, "memory fault; the job restarts", "process"),
+    ((13, 31, 32, 43, 68), False, "the application's own error", "process"),
+    ((45, 154), False, "follows another error", "process"),
+    ((63, 92), False, "informational", "process"),
+)
+_KINDS = {
+    kind.name: kind
+    for kind in (
+        *(Kind(f"Xid {n}", *judged) for numbers, *judged in _GROUPS for n in numbers),  # type: ignore[arg-type]
+        Kind("off the bus", True, "needs a reset or repair", "node"),
+        Kind("SXid fatal", True, "an NVSwitch failed", "node"),
+        Kind("SXid other", False, "the NVSwitch went on working", "node"),
+    )
+}
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?"
+_STAMP = re.compile(
+    r"(?:(?P<prefix>[\w./-]+): *)??(?:<[0-9]+>|\w+ *: ?\w+ *: )?(?:"
+    r"\[ *(?P<uptime>[0-9]{1,10}\.[0-9]+)\]"
+    rf"|\[(?P<ctime>\w{{3}} \w{{3}} +[0-9]+ {_CLOCK} [0-9]{{4}})\]"
+    rf"|(?P<iso>(?:\w{{3}} )?[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_CLOCK}"
+    r"(?:Z|[+-][0-9:]{4,5}| UTC)?)"
+    rf"|(?P<yearless>[A-Za-z]{{3}} +[0-9]{{1,2}} {_CLOCK})"
+    r")(?: (?P<host>[\w.-]+) (?P<program>[\w./@()-]+)(?:\[[0-9]+\])?:)?",
+    re.ASCII,
+)
+_ERROR = re.compile(r"nvrm: xid \([^()]*\): *([0-9]+)|sxid \([^()]*\): *[0-9]+(, fatal)?|(fallen)")
+_NEEDLES = ("xid (", "fallen off the bus")
+_EDGE_LINES = 20
+
+
+def recognises(head: str) -> bool:
+    stamps = [_STAMP.match(line.strip()[:300]) for line in head.split("\n")[:200]]
+    return "nvrm:" in head.lower() or any(
+        stamp and (stamp["uptime"] or stamp["ctime"] or stamp["program"] in ("kernel", "systemd"))
+        for stamp in stamps
+    )
+
+
+def parse(text: Text, options: Options) -> Rows:
+    found: list[tuple[int, str, str, str, str]] = []
+    for number, line, cause in _lines(text):
+        if stamp := _STAMP.match(line.strip()[:300]):
+            form = next(f for f in ("iso", "ctime", "yearless", "uptime") if stamp[f])
+            node = (stamp["program"] == "kernel" and stamp["host"]) or stamp["prefix"] or ""
+            found.append((number, form, stamp[form], sys.intern(node.lower()), cause))
+            check_rows(len(found))
+        elif cause:
+            raise InputError(f"line {number}: {quoted(line)} starts with no time. {_WAY_OUT}")
+    if not found:
+        raise InputError(f"no line of this kernel log starts with a time. {_WAY_OUT}")
+    cells = pd.DataFrame(found, columns=["line", "form", "stamp", "node", "cause"])
+    del found
+    cells = cells.set_index("line").sort_index(kind="stable")
+    form = cells["form"].replace("ctime", "iso")
+    problem = f"is not timed like the log's first line. {_WAY_OUT}"
+    refuse_first(form != form.iloc[0], cells["stamp"], problem)
+    time_s, clock = _times(cells["stamp"], form.iloc[0])
+    frame = cells[["cause"]].assign(time_s=time_s, node=cells["node"].replace("", text.name))
+    return Rows((text.name,), frame, clock)
+
+
+def interpret(rows: Rows, options: Options) -> History:
+    lines, warnings = rows.frame, []
+    if rows.clock == "durations" and len(rows.files) > 1:
+        raise InputError(f"times since boot cannot be compared between files. {_WAY_OUT}")
+    if rows.clock == "dates with no year":
+        lines = lines.assign(time_s=_within_one_year(lines["time_s"].to_numpy(float)))
+        message = (
+            "the log's dates have no year, so it is taken to cover less than one. If it covers "
+            "more, the rate is too high. Export with `journalctl -k -o short-iso`."
+        )
+        warnings.append(Notice(code="no-year", message=message))
+    errors = lines[lines["cause"] != ""]
+    kind, kinds = kinds_of([errors["cause"]], _kind)
+    node = errors["node"].mask(errors["node"].isin(rows.files) & (len(rows.files) == 1), "")
+    return rows.history(
+        NAME,
+        errors[["time_s"]].assign(end_s=np.nan, node=node, kind=kind),
+        kinds,
+        span_s=(lines["time_s"].min(), lines["time_s"].max()),
+        repeat_s=REPEAT_S,
+        warnings=tuple(warnings),
+    )
+
+
+def _kind(name: str) -> Kind:
+    return _KINDS.get(name) or Kind(name, False, "not a known hardware fault", "node")
+
+
+def _lines(text: Text) -> Iterator[tuple[int, str, str]]:
+    """Each error's line with its cause; and lines at the edges of blocks, to show the period."""
+    before = 0
+    for block in text.blocks():
+        lowered = block.encode("ascii", "replace").lower().decode()  # Keeps every position.
+        count = block.count("\n")
+        for needle in _NEEDLES:
+            number, position = before + 1, 0
+            while (hit := lowered.find(needle, position)) >= 0:
+                start = lowered.rfind("\n", 0, hit) + 1
+                number += lowered.count("\n", position, start)
+                position = lowered.find("\n", hit)
+                error = _ERROR.search(lowered, start, min(position, start + 1000))
+                if error and bool(error[3]) == (needle == _NEEDLES[1]):
+                    yield number, block[start:position], _cause(error)
+        first = block.split("\n", _EDGE_LINES)[:-1]
+        last = block.rsplit("\n", _EDGE_LINES + 1)[1:-1]
+        for numbered in (
+            enumerate(first, before + 1),
+            enumerate(last, before + count + 1 - len(last)),
+        ):
+            yield from ((number, line, "") for number, line in numbered)
+        before += count
+
+
+def _cause(error: re.Match[str]) -> str:
+    if error[1]:
+        return sys.intern(f"Xid {error[1][:6]}")
+    return "off the bus" if error[3] else "SXid fatal" if error[2] else "SXid other"
+
+
+def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
+    if form == "uptime":
+        time_s = stamps.astype(float).to_numpy()
+        back = pd.Series(time_s < np.maximum.accumulate(time_s) - 60)
+        problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
+        refuse_first(back, stamps, problem)
+        return time_s, "durations"
+    if form == "iso":
+        return read_times([stamps], None)[0][0], "dates"
+    problem = f"has no English month. Set LC_ALL=C. {_WAY_OUT}"
+    refuse_first(~stamps.str[:3].str.lower().isin(list(MONTHS)), stamps, problem)
+    return read_times([stamps + " 2000"], None)[0][0], "dates with no year"
+
+
+def _within_one_year(time_s: Floats) -> Floats:
+    """Dates read as of the leap year 2000, put in order by starting after the longest silence."""
+    leap_day_s = pd.Timestamp("2000-02-29", tz="UTC").timestamp()
+    year_s = 366 * DAY_S
+    if not ((leap_day_s <= time_s) & (time_s < leap_day_s + DAY_S)).any():
+        time_s, year_s = time_s - DAY_S * (time_s >= leap_day_s), year_s - DAY_S
+    ordered = np.sort(time_s)
+    start_s = ordered[np.diff(ordered, prepend=ordered[-1] - year_s).argmax()]
+    return np.where(time_s < start_s, time_s + year_s, time_s)
