@@ -13,6 +13,8 @@ _COMPONENT = re.compile(
     r"(pytorch_)?model(_fsdp|_and_optim)?(_\d)?|optim(izer)?(_\d)?|weights", re.IGNORECASE
 )
 """Subfolders of one checkpoint, as Accelerate, NeMo and OLMo name them."""
+_SET_ASIDE = re.compile(r"damaged-|lost\+found")
+"""By the example training loop, and by a file system check."""
 _STEP = re.compile(r"(?:step|iter(?:ation)?|(?<![a-z])ba)[-_=]?(\d{1,15})(?!\d)", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(?<![\d.])(\d{1,15})(?:\.[a-z]+)?$")
 
@@ -53,7 +55,9 @@ def checkpoints_in(folder: Path) -> list[Found]:
     found: dict[Path, Found] = {}
     # A link such as `latest` gives way to the folder that it points to.
     for path in sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path.name)):
-        if path.name != "lost+found" and path.is_dir() and (checkpoint := checkpoint_at(path)):
+        if _SET_ASIDE.match(path.name) or not path.is_dir():
+            continue
+        if checkpoint := checkpoint_at(path):
             found.setdefault(path.resolve(), checkpoint)
     if all(checkpoint.step is not None for checkpoint in found.values()):
         return sorted(found.values(), key=lambda c: (c.step, c.saved_at or 0))

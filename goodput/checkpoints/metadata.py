@@ -15,7 +15,7 @@ MAX_BYTES = 4_000_000_000
 """About 20 million shards, at 190 bytes each."""
 
 _METADATA = re.compile(r"(__\d+)?\.metadata")
-_OF_RANK = re.compile(r"__(\d{1,7})(?:_\d+\.distcp|\.metadata)")
+_OF_RANK = re.compile(r"__(\d{1,6})(?:_\d+\.distcp|\.metadata)")
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _summary(path: Path) -> dict[str, Any]:
         )
     memory_bytes, cpu_s = 512_000_000 + 40 * size_bytes, 2 + size_bytes // 1_000_000
     reader = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unpickling.py"))]
-    summary: dict[str, Any] = {"problem": "it needs more time or stack than a file of its size can"}
+    summary: dict[str, Any] = {"problem": "it is nested too deep, or takes too long to read"}
     try:
         done = subprocess.run(
             [*reader, str(path), str(memory_bytes), str(cpu_s)],
