@@ -68,8 +68,8 @@ class Draft:
     def _holds(self, path: KeyPath, value: Value) -> bool:
         text = as_text(self.section.config.resolved(path))
         if isinstance(value, bool):
-            is_bare_flag = len(path) == 1 and str(path[0]).startswith("--")
-            return (text is not None if is_bare_flag else as_flag(text)) == value
+            is_bare = self.section.config.has_bare_flags
+            return (text is not None if is_bare else as_flag(text)) == value
         return as_count(text) == value if isinstance(value, int) else text == value
 
     def _warn_of_followers(self, path: KeyPath) -> None:

@@ -1,6 +1,9 @@
 """Putting a plan into a framework's settings, and into the user's own config."""
 
+import re
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from goodput.errors import InputError, located, quoted
@@ -15,7 +18,8 @@ from goodput.exporters.schedule import Schedule, fit_schedule, in_background
 from goodput.exporters.section import Section
 from goodput.exporters.stops import stop_warnings
 from goodput.exporters.syntax.base import Config
-from goodput.files.text import Readable, Upload, name_of
+from goodput.files.documents import MAX_BYTES
+from goodput.files.text import Readable, Upload, name_of, read_bytes, read_text
 from goodput.formats.plan import PlanFile
 from goodput.formats.scenario import MAX_STEPS
 
@@ -29,6 +33,7 @@ def export(
     *,
     write: bool = False,
     interval_steps: int | None = None,
+    keep: int | None = None,
     save_dir: str | None = None,
     local_dir: str | None = None,
 ) -> Export:
@@ -36,18 +41,24 @@ def export(
 
     `to` may be left out where `config` shows it. The file changes only with `write`. One that
     cannot be edited safely is left alone, and the result's `refused` says why.
-    `interval_steps` replaces the durable tier's interval. `save_dir` and `local_dir` name the
-    folders of the durable and the local tier, for a config that lacks them.
+    `interval_steps` and `keep` replace the durable tier's. `save_dir` and `local_dir` name the
+    folders of the durable and the local tier, in place of the config's.
     """
     name = target_name(to) if to else None
-    _check_options(name, config, write, interval_steps, (save_dir, local_dir))
-    planned = plan if isinstance(plan, PlanFile) else PlanFile.load(plan)
+    _check_options(
+        name,
+        config,
+        write,
+        {"--interval-steps": interval_steps, "--keep": keep},
+        (save_dir, local_dir),
+    )
+    planned = plan if isinstance(plan, PlanFile) else _load_plan(plan)
     if name in GENERIC:
         return _export_generic(planned, name, config)
 
     def drafted(framework: Framework, section: Section, blank: bool) -> tuple[Draft, Schedule]:
         draft = Draft(section, blank, save_dir, local_dir)
-        schedule = fit_schedule(planned, framework.rules(draft), interval_steps)
+        schedule = fit_schedule(planned, framework.rules(draft), interval_steps, keep)
         framework.write(draft, schedule)
         return draft, schedule
 
@@ -62,26 +73,47 @@ def export(
     return result
 
 
+def _load_plan(file: Readable) -> PlanFile:
+    """A config or a scenario in the plan's place is the likely slip, so it is named as that."""
+    upload = Upload(name_of(file), read_bytes(file, MAX_BYTES))
+    try:
+        return PlanFile.load(upload)
+    except InputError:
+        text = read_text(upload, MAX_BYTES)
+        if "near_best_steps" in text or re.search(r'"version":\s*[2-9]', text):
+            raise
+    raise InputError(
+        f"{upload.name} is not a plan. Make one with `goodput plan ... -o plan.json`, and name it "
+        "before the config."
+    )
+
+
 def _edit(file: ConfigFile, framework: Framework | None, drafted: _Drafter) -> Export:
-    parsed, attempt = None, None
+    parsed, section = None, None
     try:
         parsed = file.parse()
         framework, match = recognise(parsed, framework)
-        attempt = draft, _ = drafted(framework, framework.locate(parsed), False)
+        section = framework.locate(parsed)
+        draft, schedule = drafted(framework, replace(section, config=copy(parsed)), False)
         text = draft.apply(framework.anchors(draft.section))
         content = file.encode(text)
     except InputError as error:
         if framework is None:
             with located(file.name):
                 raise
-        draft, schedule = attempt or drafted(framework, framework.blank(), True)
-        return _result(framework, draft, schedule, parsed, config=file.name, refused=str(error))
+        try:  # In the file's own dialect and under its rules, unless those are the trouble.
+            by_hand = drafted(framework, section or framework.blank(), True)
+        except InputError:
+            by_hand = drafted(framework, framework.blank(), True)
+        return _result(framework, *by_hand, parsed, config=file.name, refused=str(error))
     if match == Match.NO:
         draft.warn(
             "unrecognised-config",
             f"nothing in {file.name} shows that it is for {framework.title}. Check the diff.",
         )
-    return _result(framework, *attempt, config=file.name, diff=file.diff(text), content=content)
+    return _result(
+        framework, draft, schedule, config=file.name, diff=file.diff(text), content=content
+    )
 
 
 def _result(
@@ -133,7 +165,7 @@ def _check_options(
     name: str | None,
     config: Readable | None,
     write: bool,
-    interval_steps: int | None,
+    counts: dict[str, int | None],
     folders: tuple[str | None, str | None],
 ) -> None:
     if name is None and config is None:
@@ -142,13 +174,14 @@ def _check_options(
         )
     if write and (config is None or config == "-" or isinstance(config, Upload)):
         raise InputError("--write needs the path of a config to change. Name the file.")
-    if name in GENERIC and (interval_steps or any(folders)):
+    if name in GENERIC and (any(counts.values()) or any(folders)):
         raise InputError(
-            f"{name} prints the plan as it is. Leave out --interval-steps, --save-dir and "
-            "--local-dir."
+            f"{name} prints the plan as it is. Leave out --interval-steps, --keep, --save-dir "
+            "and --local-dir."
         )
-    if interval_steps is not None and not 1 <= interval_steps <= MAX_STEPS:
-        raise InputError(f"--interval-steps {interval_steps} is outside 1 to {MAX_STEPS:.0e}.")
+    for flag, count in counts.items():
+        if count is not None and not 1 <= count <= MAX_STEPS:
+            raise InputError(f"{flag} {count} is out of range. Give 1 to {MAX_STEPS:.0e}.")
     for folder in folders:
         if folder is not None and not (
             folder.strip() and folder.isprintable() and folder[0] != "-"

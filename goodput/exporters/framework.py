@@ -153,7 +153,7 @@ class Framework:
     def lacks_folder(self, draft: Draft) -> None:
         """The config names no folder, and neither does the user."""
         raise InputError(
-            f"it gives no {draft.section.name(str(self.folder))} folder, and without one "
+            f"{draft.section.name(str(self.folder))} is not set, and without it "
             f"{self.title} saves nothing. Name a folder on shared storage with --save-dir."
         )
 
@@ -175,8 +175,8 @@ class Framework:
         draft.set(str(self.asynchronous), schedule.asynchronous)
 
     def write_keep(self, draft: Draft, schedule: Schedule) -> None:
-        """Keep enough copies. Fewer than today, which deletes some, only if the scenario asks."""
-        wanted, today = max(schedule.durable.keep, self.least_keep), self.kept(draft.section)
+        """Keep enough copies. Fewer than today, which deletes some, only if the user asks."""
+        wanted, today = max(schedule.keep, self.least_keep), self.kept(draft.section)
         name = draft.section.name(self.keep) if self.keep else None
         is_more = today is not None and wanted > today
         if self.keep and (draft.blank or is_more or schedule.keep_is_a_limit):
@@ -184,8 +184,8 @@ class Framework:
             if not draft.blank and not is_more and wanted != today:
                 draft.warn(
                     "fewer-copies",
-                    f"{name} becomes {wanted}, as the scenario asks, so the trainer will delete "
-                    "older checkpoints. First move any that you want to keep.",
+                    f"{name} becomes {wanted}, so the trainer will delete older checkpoints. "
+                    "First move any that you want to keep.",
                 )
         elif today is None and not (self.keep and is_reference(draft.section.text(self.keep))):
             draft.warn("keeps-all", f"{self._growth(schedule)} {self.pruning(name, wanted)}")
@@ -197,7 +197,7 @@ class Framework:
     def pruning(self, name: str | None, copies: int) -> str:
         """How to have old checkpoints deleted."""
         if name:
-            return f"The plan needs the newest {copies}: set {name} to have the rest deleted."
+            return f"The plan needs the newest {copies}: --keep {copies} sets {name}."
         return f"It has no setting to prune them; the plan needs only the newest {copies}."
 
     def write_local(self, draft: Draft, schedule: Schedule) -> None:
@@ -221,12 +221,11 @@ class Framework:
             text = section.text(switch.key)
             found = as_flag(text) if isinstance(switch.wanted, bool) else text
             if (switch.default if text is None else found) != switch.wanted:
-                state = f"is {quoted(text)}" if text else "is not set"
-                raise InputError(f"{section.name(switch.key)} {state}, so it has no step interval.")
+                outside = "which is set outside this file"
+                effect = outside if is_reference(text) else "so it does not save by steps"
+                raise InputError(f"{section.name(switch.key)} is {quoted(text)}, {effect}.")
         if self.folder and not section.text(self.folder):
-            raise InputError(
-                f"it gives no {section.name(self.folder)} folder, so it saves nothing."
-            )
+            raise InputError(f"{section.name(self.folder)} is not set, so it saves nothing.")
         return self.read_interval(section)
 
     def read_interval(self, section: Section) -> ConfigSettings:

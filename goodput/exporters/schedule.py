@@ -36,10 +36,12 @@ class Schedule:
     steps: int
     """The durable tier's interval."""
     asynchronous: bool
+    keep: int
+    keep_is_a_limit: bool
+    """The user asks for no more than `keep` copies, as well as no fewer."""
     goodput: float
     synchronous: bool = False
     """Writes that the plan puts in the background stop training instead."""
-    one_copy: bool = False
     unsupported: tuple[str, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
@@ -49,24 +51,31 @@ class Schedule:
         local = {self.local.name: self.local.interval_steps} if self.local else {}
         return local | {self.durable.name: self.steps}
 
-    @property
-    def keep_is_a_limit(self) -> bool:
-        """Whether the scenario asks for no more than `keep` copies, as well as no fewer."""
-        tiers = (tier for tier in self.plan.scenario.tiers if tier.name == self.durable.name)
-        return any(tier.keep or tier.max_space_bytes for tier in tiers)
-
 
 def in_background(tier: PlannedTier) -> bool:
     """Whether training goes on while the tier is written."""
     return tier.asynchronous or tier.mode == "drain"
 
 
-def fit_schedule(plan: PlanFile, rules: Rules, interval_steps: int | None = None) -> Schedule:
+def fit_schedule(
+    plan: PlanFile, rules: Rules, interval_steps: int | None = None, keep: int | None = None
+) -> Schedule:
     """Give up what `rules` forbid, one thing at a time, and price each."""
     durable = max(reversed(plan.tiers), key=lambda tier: SCOPES.index(tier.survives))
     faster = plan.tiers[: plan.tiers.index(durable)]
     is_async = in_background(durable)
-    schedule = Schedule(plan, durable, None, durable.interval_steps, is_async, plan.goodput)
+    asked = next(tier for tier in plan.scenario.tiers if tier.name == durable.name)
+    is_limited = bool(keep or asked.max_space_bytes or asked.keep == durable.keep)
+    schedule = Schedule(
+        plan,
+        durable,
+        None,
+        durable.interval_steps,
+        is_async,
+        durable.keep,
+        is_limited,
+        plan.goodput,
+    )
     if faster and not rules.no_local:
         options = [replace(schedule, local=tier) for tier in faster]
         schedule = max(options, key=_goodput) if len(options) > 1 else options[0]
@@ -82,9 +91,7 @@ def fit_schedule(plan: PlanFile, rules: Rules, interval_steps: int | None = None
         schedule = replace(schedule, asynchronous=False, synchronous=True)
         what = f"{no_async}, so training stops for the whole of each write"
         schedule = _giving_up(schedule, "async-unsupported", what)
-    if rules.keeps_one and durable.keep > 1 and _rolls_back(plan):
-        what = f"{rules.keeps_one}, and the plan needs {durable.keep} to roll back"
-        schedule = _giving_up(replace(schedule, one_copy=True), "keep-unsupported", what)
+    schedule = _keeping(schedule, rules, keep or durable.keep)
     is_reduced = bool(schedule.unsupported)
     if interval_steps and interval_steps != schedule.steps:
         schedule = replace(schedule, steps=_nearest(interval_steps, _unit(schedule)))
@@ -92,6 +99,18 @@ def fit_schedule(plan: PlanFile, rules: Rules, interval_steps: int | None = None
         schedule = _priced(schedule, "interval-overridden", what)
     schedule = _rounded(schedule, rules, exact=bool(interval_steps))
     return _with_advice(schedule, rules) if is_reduced and not interval_steps else schedule
+
+
+def _keeping(schedule: Schedule, rules: Rules, keep: int) -> Schedule:
+    """Older copies matter to goodput only where a failure rolls the job back."""
+    needed, schedule = schedule.durable.keep, replace(schedule, keep=keep)
+    if not _rolls_back(schedule.plan) or (1 if rules.keeps_one else keep) >= needed:
+        return schedule
+    shortfall = f"the plan needs {needed} copies to roll back"
+    if rules.keeps_one:
+        what = f"{shortfall}, but {rules.keeps_one}"
+        return _giving_up(replace(schedule, keep=1), "keep-unsupported", what)
+    return _priced(schedule, "keep-overridden", f"{shortfall}, and --keep is {keep}")
 
 
 def _rounded(schedule: Schedule, rules: Rules, exact: bool) -> Schedule:
@@ -149,7 +168,7 @@ def _priced(schedule: Schedule, code: str, what: str) -> Schedule:
 def _goodput(schedule: Schedule) -> float:
     from goodput.planner.whatif import goodput_with  # Late: it brings in Numba.
 
-    keep = {schedule.durable.name: 1} if schedule.one_copy else None
+    keep = {schedule.durable.name: schedule.keep} if schedule.keep < schedule.durable.keep else None
     return goodput_with(
         schedule.plan, schedule.intervals, synchronous=schedule.synchronous, keep=keep
     )

@@ -49,8 +49,8 @@ class Section:
     def flag(self, key: str, default: bool = False) -> bool:
         """Whether a switch is on. One that is decided outside the file counts as its default."""
         text = self.text(key)
-        if text and self.prefix.startswith("--") and not self.root:
-            return as_flag(text) is not False  # What follows a bare flag need not be its value.
+        if text and self.config.has_bare_flags:
+            return as_flag(text) is not False
         found = as_flag(text)
         return default if found is None else found
 

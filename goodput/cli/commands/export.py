@@ -26,13 +26,21 @@ def command(
     interval_steps: Annotated[
         str | None, typer.Option(metavar="N", help="Export this interval in place of the plan's.")
     ] = None,
+    keep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help="Have the trainer delete all but the newest N checkpoints. Default: keep at "
+            "least what the plan needs.",
+        ),
+    ] = None,
     save_dir: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Where checkpoints go, for a config that does not say."),
+        typer.Option(metavar="DIR", help="Where checkpoints go. Default: as in CONFIG."),
     ] = None,
     local_dir: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="The same for the plan's local tier."),
+        typer.Option(metavar="DIR", help="Where a local tier's go. Default: as in CONFIG."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -51,6 +59,8 @@ def command(
 
     with located("--interval-steps"):
         steps = None if interval_steps is None else parse_count(interval_steps)
+    with located("--keep"):
+        copies = None if keep is None else parse_count(keep)
     with progress("Fitting the plan to the framework"):
         result = export(
             plan,
@@ -58,6 +68,7 @@ def command(
             config,
             write=write,
             interval_steps=steps,
+            keep=copies,
             save_dir=save_dir,
             local_dir=local_dir,
         )

@@ -11,7 +11,6 @@ from goodput.exporters.syntax.base import Config
 from goodput.exporters.syntax.shell_config import ShellConfig
 from goodput.exporters.syntax.yaml_config import YamlConfig
 
-_MARKS = ("per_device_train_batch_size", "model_name_or_path", "num_train_epochs")
 _PLACES = ("save_steps", "save_strategy", "per_device_train_batch_size", "output_dir")
 _DEFAULT_LOGGING_STEPS = 500
 
@@ -40,6 +39,7 @@ class HuggingFace(TrainerArguments):
     name = "hf"
     title = "the Hugging Face Trainer"
     syntaxes = (YamlConfig, ShellConfig)
+    marks = ("per_device_train_batch_size", "model_name_or_path", "num_train_epochs")
     default_interval = 500
     switches = (Switch("save_strategy", "steps", "steps"),)
     traps = (Trap("save_only_model", "checkpoints lack the optimizer's state"),)
@@ -50,14 +50,12 @@ class HuggingFace(TrainerArguments):
     on_signal = "Set enable_jit_checkpoint: true, which saves on SIGTERM."
 
     def match(self, config: Config) -> Match:
-        keys = {
-            key.removeprefix("--").replace("-", "_")
-            for _, mapping in mappings(config.data)
-            for key in mapping
-        }
-        if keys & {*_MARKS} and "base_model" not in config.data:
+        top = Section(config, prefix="--" if isinstance(config, ShellConfig) else "")
+        anywhere = {key for _, mapping in mappings(config.data) for key in mapping}
+        if any(map(top.has, self.marks)) or self.marks[0] in anywhere:
             return Match.SURE
-        return Match.MAYBE if keys & {*_PLACES[:2]} else Match.NO
+        is_likely = any(top.has(key) or key in anywhere for key in _PLACES[:2])
+        return Match.MAYBE if is_likely else Match.NO
 
     def locate(self, config: Config) -> Section:
         if isinstance(config, ShellConfig):

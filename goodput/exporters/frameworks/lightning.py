@@ -129,8 +129,8 @@ class Lightning(ModelCheckpointArguments):
     def _add_callback(self, draft: Draft, schedule: Schedule, place: KeyPath) -> None:
         config = draft.section.config
         arguments: dict[str, Any] = {self.interval: schedule.steps}
-        if schedule.durable.keep > 1:
-            arguments |= {"monitor": "step", "mode": "max", self.keep: schedule.durable.keep}
+        if schedule.keep > 1:
+            arguments |= {"monitor": "step", "mode": "max", self.keep: schedule.keep}
         others = _callbacks(config)
         folder = config.get(*_arguments(config, others[0]), "dirpath") if others else None
         if folder := draft.save_dir or folder:

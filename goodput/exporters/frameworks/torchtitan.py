@@ -18,6 +18,7 @@ _ASYNC_MODES = {"dcp-async-thread": "async", "dcp-async-process": _PINNED}
 _ASYNC_MODES |= {"dcp-async-pinned": _PINNED}
 _PREFIX = "--checkpoint."
 _ON = ("enable", "enable_checkpoint")
+_OFF = ("no_enable", "no_enable_checkpoint")
 _WRAPPER = """\
 # torchtitan 0.4. Save as planned.py and train with: --module planned --config planned
 import dataclasses
@@ -53,7 +54,8 @@ class Torchtitan(Framework):
     def match(self, config: Config) -> Match:
         if isinstance(config, TomlConfig):
             return super().match(config)
-        found = "torchtitan" in config.text or _has_flags(config) or _names_toml(config)
+        code = re.sub(r"(?m)^\s*#.*", "", config.text)
+        found = "torchtitan" in code or _has_flags(config) or _names_toml(config)
         return Match.SURE if found else Match.NO
 
     def locate(self, config: Config) -> Section:
@@ -79,7 +81,7 @@ class Torchtitan(Framework):
     def write_switches(self, draft: Draft) -> None:
         super().write_switches(draft)
         section = draft.section
-        for negation in ("no_enable", "no_enable_checkpoint"):
+        for negation in _OFF:
             if section.has(negation):
                 raise InputError(f"{section.name(negation)} turns saving off. Remove it.")
         if key := self._switch(section):
@@ -109,8 +111,8 @@ class Torchtitan(Framework):
 
     def read(self, section: Section) -> ConfigSettings:
         key = self._switch(section)
-        if key and not section.flag(key):
-            raise InputError(f"{section.name(key)} is not on, so it saves no checkpoints today.")
+        if any(map(section.has, _OFF)) or (key and not section.flag(key)):
+            raise InputError("checkpointing is not enabled, so it saves no checkpoints today.")
         if section.text("interval_type") == "seconds":
             return self.today(section, None, section.count(self.interval))
         return super().read(section)

@@ -15,6 +15,8 @@ class Config(ABC):
 
     syntax: ClassVar[str]
     """As a message names it."""
+    has_bare_flags: ClassVar[bool] = False
+    """Whether a switch is on by being there, whatever word follows it."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -11,6 +11,7 @@ from goodput.exporters.syntax.base import Config, KeyPath, Value
 from goodput.exporters.syntax.shell_words import Word, split_words
 
 _FLAG = re.compile(r"""(["']?)(--[A-Za-z][\w.-]*)(?:=(.*))?\1""", re.DOTALL)
+_APOSTROPHE = shlex.quote("'")[1:-1]
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 
@@ -25,6 +26,7 @@ class ShellConfig(Config):
     """Its data maps each flag to its value, or to True."""
 
     syntax = "a shell script"
+    has_bare_flags = True
 
     def parse(self, text: str) -> dict[str, Any]:
         self.words = split_words(text)
@@ -47,8 +49,12 @@ class ShellConfig(Config):
         flags = self.flags.get(str(path[0]), [])
         if len({self.text[slice(*flag.value)] for flag in flags if flag.value}) > 1:
             self._only(str(path[0]))
-        span = self._assignment(self.get(*path))
-        return self.text[slice(*span)] if span else self.get(*path)
+        value = self.get(*path)
+        if span := self._assignment(value):
+            return self.text[slice(*span)]
+        if isinstance(value, str) and _APOSTROPHE in value:
+            return value[1:-1].replace(_APOSTROPHE, "'")
+        return value
 
     def render(self, settings: Mapping[KeyPath, Value]) -> str:
         flags = [
@@ -78,7 +84,7 @@ class ShellConfig(Config):
             text = self._replaced(name, self._only(name), value)
         before = self._others(name)
         self.text, self.data = text, self.parse(text)
-        wanted = None if is_off else value if value is True else shlex.quote(str(value)).strip("'")
+        wanted = None if is_off else value if value is True else str(value)
         found = bool(self.get(name)) if value is True else self.resolved(path)
         if self._others(name) != before or found != wanted:
             raise InputError(f"setting {name} would change the script's other words too.")

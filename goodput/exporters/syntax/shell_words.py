@@ -86,6 +86,7 @@ class _Scanner:
         if mark in "\r\n" and self.heredocs:
             return self._heredoc(at)
         if mark in "\r\n" and (self.in_array or self.context == "string"):
+            self.command = None  # The line may be a command, or more arguments of the last one.
             return at + 1
         if mark == "(" and self.text[at - 1 : at] == "=":
             self.in_array = True
@@ -120,6 +121,8 @@ class _Scanner:
             self.branch = (*outer, self.group)
         context = "array" if self.in_array and self.context == "command" else self.context
         self.words.append(Word(text, start, context, self.group, self.branch))
+        if _ASSIGNMENT.match(text) and text.partition("=")[2].startswith("--"):
+            quotes = [(start + text.index("=") + 1, at)]
         for first, last in quotes:
             if re.search(r"\s", self.text[first:last]) or _ASSIGNMENT.match(text):
                 self._inside(first, last)

@@ -22,9 +22,9 @@ class TomlConfig(Config):
 
     def parse(self, text: str) -> dict[str, Any]:
         try:
-            return read_document(Upload(".toml", text.encode()))
+            return read_document(Upload("config.toml", text.encode()))
         except InputError as error:
-            raise InputError(str(error).removeprefix(".toml: ")) from None
+            raise InputError(str(error).removeprefix("config.toml: ")) from None
 
     def render(self, settings: Mapping[KeyPath, Value]) -> str:
         tables: dict[str, str] = {}
