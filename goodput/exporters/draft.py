@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from goodput.errors import quoted
 from goodput.exporters.section import Section, as_count, as_flag, as_text, is_reference, mappings
-from goodput.exporters.syntax.base import KeyPath, Value, dotted
+from goodput.exporters.syntax.base import KeyPath, Value, dotted, nested
 from goodput.formats.base import Notice
 
 
@@ -24,6 +24,11 @@ class Draft:
     def set(self, key: str, value: Value) -> None:
         """Ask for a setting of the section."""
         self.settings[self.section.path(key)] = value
+
+    def sets(self, key: str) -> bool:
+        """Whether a setting of the section is asked for, alone or inside a new mapping."""
+        name = self.section.name(key)
+        return any(name in mapping for _, mapping in mappings(nested(self.settings)))
 
     def clear(self, *keys: str) -> None:
         """Ask for settings to be null, where they have a value."""

@@ -1,6 +1,5 @@
 """Putting a plan into a framework's settings, and into the user's own config."""
 
-import re
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
@@ -18,8 +17,7 @@ from goodput.exporters.schedule import Schedule, fit_schedule, in_background
 from goodput.exporters.section import Section
 from goodput.exporters.stops import stop_warnings
 from goodput.exporters.syntax.base import Config
-from goodput.files.documents import MAX_BYTES
-from goodput.files.text import Readable, Upload, name_of, read_bytes, read_text
+from goodput.files.text import Readable, Upload, name_of
 from goodput.formats.plan import PlanFile
 from goodput.formats.scenario import MAX_STEPS
 
@@ -60,6 +58,15 @@ def export(
         draft = Draft(section, blank, save_dir, local_dir)
         schedule = fit_schedule(planned, framework.rules(draft), interval_steps, keep)
         framework.write(draft, schedule)
+        for flag, value, key in (
+            ("--keep", keep, framework.keep),
+            ("--save-dir", save_dir, framework.folder),
+            ("--local-dir", local_dir, framework.local_folder),
+        ):
+            if value and not (key and draft.sets(key)):
+                draft.warn(
+                    "unused-option", f"{flag} has no setting to go into here, and is unused."
+                )
         return draft, schedule
 
     if config is None:
@@ -74,18 +81,12 @@ def export(
 
 
 def _load_plan(file: Readable) -> PlanFile:
-    """A config or a scenario in the plan's place is the likely slip, so it is named as that."""
-    upload = Upload(name_of(file), read_bytes(file, MAX_BYTES))
     try:
-        return PlanFile.load(upload)
-    except InputError:
-        text = read_text(upload, MAX_BYTES)
-        if "near_best_steps" in text or re.search(r'"version":\s*[2-9]', text):
-            raise
-    raise InputError(
-        f"{upload.name} is not a plan. Make one with `goodput plan ... -o plan.json`, and name it "
-        "before the config."
-    )
+        return PlanFile.load(file)
+    except InputError as error:  # Often a config or a scenario in the plan's place.
+        raise InputError(
+            f"{error}\nThe plan is the file that `goodput plan -o` writes, and is named first."
+        ) from None
 
 
 def _edit(file: ConfigFile, framework: Framework | None, drafted: _Drafter) -> Export:
@@ -139,7 +140,11 @@ def _result(
         unsupported=schedule.unsupported,
         planned_goodput=schedule.plan.goodput,
         goodput=schedule.goodput,
-        warnings=(*schedule.warnings, *draft.warnings, *stop_warnings(framework, schedule)),
+        warnings=(
+            *schedule.warnings,
+            *draft.warnings,
+            *stop_warnings(framework, draft.section, schedule),
+        ),
         **outcome,
     )
 

@@ -60,7 +60,7 @@ class Framework:
     default_interval: int | None = None
     switches: tuple[Switch, ...] = ()
     folder: str | None = None
-    """Without it, nothing is saved."""
+    """Where checkpoints go."""
     asynchronous: str | None = None
     default_asynchronous = False
     keep: str | None = None
@@ -74,6 +74,9 @@ class Framework:
     """How to save before a scheduler's limit. May hold `{minutes}`, `{clock}` and `{lead_s}`."""
     on_signal: str | None = None
     """How to save on a preemption notice."""
+    limit_minutes: str | None = None
+    signal_switch: str | None = None
+    """With these keys, a config already does so."""
 
     def match(self, config: Config) -> Match:
         """Whether `config`, in one of `syntaxes`, is this framework's."""
@@ -147,8 +150,6 @@ class Framework:
             draft.set(self.folder, draft.save_dir)
         elif self.folder and not draft.blank and not draft.section.text(self.folder):
             self.lacks_folder(draft)
-        elif draft.save_dir:
-            draft.warn("unused-option", f"--save-dir is not used: {self.title} needs none added.")
 
     def lacks_folder(self, draft: Draft) -> None:
         """The config names no folder, and neither does the user."""

@@ -4,6 +4,7 @@ import math
 
 from goodput.exporters.framework import Framework
 from goodput.exporters.schedule import Schedule
+from goodput.exporters.section import Section
 from goodput.formats.base import Notice
 from goodput.quantities import MINUTE_S
 from goodput.spelling import format_duration
@@ -12,7 +13,7 @@ _SLACK_S = 2 * MINUTE_S
 """For what runs in the allocation before the trainer starts its own clock."""
 
 
-def stop_warnings(framework: Framework, schedule: Schedule) -> list[Notice]:
+def stop_warnings(framework: Framework, section: Section, schedule: Schedule) -> list[Notice]:
     """One warning for a time limit and one for preemption notices, where the plan has them."""
     scenario, tier = schedule.plan.scenario, schedule.durable
     # The step under way, a write that may be in flight, and then the last save itself.
@@ -28,8 +29,11 @@ def stop_warnings(framework: Framework, schedule: Schedule) -> list[Notice]:
             "last save and goodput will be lower than planned."
         )
         message = f"the plan counts on a save before each {format_duration(limit_s)} time limit."
-        warnings.append(Notice(code="save-before-limit", message=f"{message} {how or cannot}"))
-    if notices := [source.notice_s for source in scenario.failures if source.notice_s]:
+        today = section.known_count(framework.limit_minutes) if framework.limit_minutes else None
+        if not today or today > minutes:
+            warnings.append(Notice(code="save-before-limit", message=f"{message} {how or cannot}"))
+    notices = [source.notice_s for source in scenario.failures if source.notice_s]
+    if notices and not (framework.signal_switch and section.flag(framework.signal_switch)):
         cannot = (
             f"{framework.title} does not save on a signal, so goodput will be lower than planned. "
             "Remove notice from the scenario and plan again."

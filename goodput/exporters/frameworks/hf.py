@@ -47,6 +47,7 @@ class HuggingFace(TrainerArguments):
         "Set enable_jit_checkpoint: true, which saves on SIGTERM, and have that sent early: "
         "#SBATCH --signal=TERM@{lead_s}."
     )
+    signal_switch = "enable_jit_checkpoint"
     on_signal = "Set enable_jit_checkpoint: true, which saves on SIGTERM."
 
     def match(self, config: Config) -> Match:

@@ -5,7 +5,7 @@ from typing import Any
 
 from goodput.errors import InputError, quoted
 from goodput.exporters.draft import Draft
-from goodput.exporters.framework import Framework, Match, Trap
+from goodput.exporters.framework import Framework, Match
 from goodput.exporters.results import ConfigSettings
 from goodput.exporters.schedule import Rules, Schedule
 from goodput.exporters.section import Section, mappings
@@ -36,7 +36,7 @@ class Lightning(ModelCheckpointArguments):
     name = "lightning"
     title = "Lightning"
     default_keep = 1
-    traps = (Trap("save_weights_only", "checkpoints lack the optimizer's state"),)
+    folder = "dirpath"
     before_limit = (
         "Under Slurm it saves and requeues on SIGUSR1: add #SBATCH --signal=SIGUSR1@{lead_s}."
     )
@@ -50,8 +50,7 @@ class Lightning(ModelCheckpointArguments):
             return Match.NO
         if _callbacks(config) or "seed_everything" in config.data:
             return Match.SURE
-        names = (_class_of(mapping) for _, mapping in mappings(config.data))
-        if any(name.startswith(("lightning.", "pytorch_lightning.")) for name in names):
+        if _packages(config) & {"lightning", "pytorch_lightning"}:
             return Match.SURE
         return Match.MAYBE if isinstance(config.get("trainer"), dict) else Match.NO
 
@@ -108,6 +107,9 @@ class Lightning(ModelCheckpointArguments):
             "every_n_train_steps by their number.",
         )
 
+    def lacks_folder(self, draft: Draft) -> None:
+        """Lightning then picks one under the logger's folder."""
+
     def write_copies(self, draft: Draft, copies: int) -> None:
         super().write_copies(draft, copies)
         if copies > 1:  # Without a monitor it raises; ranking by step keeps the newest.
@@ -128,16 +130,16 @@ class Lightning(ModelCheckpointArguments):
 
     def _add_callback(self, draft: Draft, schedule: Schedule, place: KeyPath) -> None:
         config = draft.section.config
-        arguments: dict[str, Any] = {self.interval: schedule.steps}
+        arguments: dict[str, Any] = {self.interval: schedule.steps, self.keep: schedule.keep}
         if schedule.keep > 1:
-            arguments |= {"monitor": "step", "mode": "max", self.keep: schedule.keep}
+            arguments |= {"monitor": "step", "mode": "max"}
         others = _callbacks(config)
-        folder = config.get(*_arguments(config, others[0]), "dirpath") if others else None
+        folder = config.get(*_arguments(config, others[0]), self.folder) if others else None
         if folder := draft.save_dir or folder:
-            arguments["dirpath"] = folder
+            arguments[self.folder] = folder
         # The two package names cannot be mixed in one trainer.
         package = (
-            "pytorch_lightning" if "pytorch_lightning." in config.text else "lightning.pytorch"
+            "pytorch_lightning" if "pytorch_lightning" in _packages(config) else "lightning.pytorch"
         )
         name = f"{package}.callbacks.{_CALLBACK}"
         if place == draft.section.root:
@@ -156,6 +158,10 @@ class Lightning(ModelCheckpointArguments):
 def _class_of(mapping: Any) -> str:
     names = (mapping.get(key) for key in _CLASS_KEYS) if isinstance(mapping, dict) else ()
     return next((name for name in names if isinstance(name, str)), "")
+
+
+def _packages(config: Config) -> set[str]:
+    return {_class_of(mapping).partition(".")[0] for _, mapping in mappings(config.data)}
 
 
 def _callbacks(config: Config) -> list[KeyPath]:

@@ -27,6 +27,7 @@ class MaxText(Framework):
     keep = "max_num_checkpoints_to_keep"
     local_interval = "local_checkpoint_period"
     local_folder = "local_checkpoint_directory"
+    signal_switch = "enable_autocheckpoint"
     on_signal = "Set enable_autocheckpoint: true, which saves on SIGTERM and exits."
     before_limit = f"{on_signal} Have it sent early: #SBATCH --signal=TERM@{{lead_s}}."
 

@@ -84,7 +84,7 @@ class MegatronCore(Framework):
             draft.warn(
                 "mode-differs",
                 f"{self.title} cannot copy one tier to another, so it writes "
-                f"{schedule.durable.name} itself, in the background, in place of that step's local save.",
+                f"{schedule.durable.name} itself, in place of that step's local save.",
             )
 
     def kept(self, section: Section) -> int | None:
@@ -102,8 +102,10 @@ class Megatron(MegatronCore):
     title = "Megatron-LM"
     syntaxes = (ShellConfig, YamlConfig)
     traps = (Trap("no_save_optim", "checkpoints lack the optimizer's state"),)
+    limit_minutes = "exit_duration_in_mins"
+    signal_switch = "exit_signal_handler"
     before_limit = (
-        "Add --exit-duration-in-mins {minutes}, which saves and exits, and have the job requeued."
+        "Set --exit-duration-in-mins {minutes}, which saves and exits, and have the job requeued."
     )
     on_signal = (
         "Add --exit-signal-handler, which saves on SIGTERM and exits, and see that the signal "

@@ -129,6 +129,8 @@ class Torchtitan(Framework):
         if recipe := _recipe(refused):
             lines = "".join(f"        {keyword},\n" for keyword in keywords)
             wrapper = _WRAPPER.format(module=recipe[0], function=recipe[1], keywords=lines)
+            if any(name.startswith("your_") for name in recipe):
+                wrapper = f"# Replace the names that start with your_.\n{wrapper}"
             return f"{wrapper}\n\n# torchtitan 0.3 takes flags instead:\n{_commented(flags)}"
         call = "".join(f"    {keyword},\n" for keyword in keywords)
         return (
