@@ -38,3 +38,13 @@ class SaveCosts:
     note: str = ""
     """One line on where the figures come from, and how far they were extrapolated."""
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def asynchronous(self) -> bool:
+        """Whether the trainer writes in the background."""
+        return "async" in self.mode
+
+    @property
+    def cost_s(self) -> float:
+        """The training time that one save takes away: C + sL."""
+        return self.stall_s + self.slowdown * self.persist_s

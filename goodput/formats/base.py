@@ -39,7 +39,7 @@ class Model(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        required = _keys(cls)
+        required = keys_of(cls)
         tidy: dict[str, Any] = {}
         for written, value in data.items():
             key = written if written in required else normal_key(written)
@@ -56,7 +56,7 @@ class Model(BaseModel):
 
 
 @functools.cache
-def _keys(model: type[Model]) -> dict[str, bool]:
+def keys_of(model: type[Model]) -> dict[str, bool]:
     """The model's keys as files spell them, and whether each is required."""
     return {field.alias or name: field.is_required() for name, field in model.model_fields.items()}
 
@@ -119,20 +119,25 @@ class Document(Model):
 M = TypeVar("M", bound=BaseModel)
 
 
-def validate(model: type[M], data: Any, places: Mapping[str, str] | None = None) -> M:
-    """Build `model`, or raise an `InputError`. `places` renames dotted paths, say to flags."""
+def validate(
+    model: type[M], data: Any, places: Mapping[str, str] | None = None, file: str = ""
+) -> M:
+    """Build `model`, or raise an `InputError`.
+
+    `places` renames dotted paths, say to flags; any other place is said to be in `file`.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
         # A list whose items fail is also reported as too short.
         errors = [e for e in error.errors() if e["type"] != "too_short" or not e["input"]]
-        lines = [_explain(e, places or {}) for e in (errors or error.errors())[:_MOST_ERRORS]]
+        lines = [_explain(e, places or {}, file) for e in (errors or error.errors())[:_MOST_ERRORS]]
         raise InputError("\n".join(lines)) from None
 
 
-def _explain(error: ErrorDetails, places: Mapping[str, str]) -> str:
+def _explain(error: ErrorDetails, places: Mapping[str, str], file: str) -> str:
     path = ".".join(str(part) for part in error["loc"])
-    place = places.get(path, path)
+    place = places.get(path) or ": ".join(filter(None, (file, path)))
     if error["type"] == "missing":
         return f"{place} is missing. Add it."
     if error["type"] == "value_error":

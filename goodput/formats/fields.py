@@ -79,6 +79,9 @@ ModeName = Literal[
 Mode = Annotated[ModeName, BeforeValidator(_word)]
 MODES: tuple[ModeName, ...] = get_args(ModeName)
 
+TierMode = Annotated[Literal[ModeName, "sync", "async"], BeforeValidator(_word)]
+"""A measured mode, or the best of the synchronous or the asynchronous ones."""
+
 Read = Annotated[Literal["direct", "broadcast"], BeforeValidator(_word)]
 
 Basis = Literal["measured", "published", "assumed"]

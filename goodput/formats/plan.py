@@ -19,26 +19,22 @@ class Input(Model):
     note: str = ""
 
 
-class PlannedTier(Model):
-    """How to use one tier, and what that costs."""
+class TierInUse(Model):
+    """How one tier is used, and what that costs."""
 
     name: Name
     mode: Name
-    """A calibration's mode; `sync` or `async` for given times; `drain` for a tier with `from`."""
+    """A calibration's mode; otherwise `sync` or `async`; `drain` for a tier with `from`."""
     interval_steps: int = Field(ge=1)
     interval_s: Seconds
-    keep: int = Field(ge=1)
-    """Finished copies to keep."""
+    keep: int | None = Field(None, ge=1)
+    """Finished copies to keep; null for all."""
     survives: Scope
     drains_from: str | None = None
     stall_s: Seconds
     persist_s: Seconds
     slowdown: float
     load_s: Seconds
-    near_best_steps: tuple[int, int]
-    """The shortest and longest intervals within 0.1 point of the best."""
-    headroom: float | None = None
-    """How much longer the background write could take, as a share, before saves wait for it."""
     space_bytes: float | None = None
     """The copies kept and the one being written."""
     host_memory_bytes: float | None = None
@@ -50,6 +46,17 @@ class PlannedTier(Model):
     def asynchronous(self) -> bool:
         """Whether the trainer writes in the background."""
         return "async" in self.mode
+
+
+class PlannedTier(TierInUse):
+    """A tier as the plan would have it used."""
+
+    keep: int = Field(ge=1)
+    """Finished copies to keep."""
+    near_best_steps: tuple[int, int]
+    """The shortest and longest intervals within 0.1 point of the best."""
+    headroom: float | None = None
+    """How much longer the background write could take, as a share, before saves wait for it."""
 
 
 class UnusedTier(Model):

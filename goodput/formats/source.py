@@ -100,6 +100,8 @@ class Source(Effects):
     """The fleet that the figures were seen on, in nodes."""
     shape: Number | None = None
     """Weibull shape of the gaps. Below 1, failures come in bursts."""
+    rate_factor: PositiveNumber = 1.0
+    """Multiplies the rate: 2 for a cluster that fails twice as often."""
     rate_ci95: tuple[PositiveNumber, PositiveNumber] | None = None
     """The 95% confidence interval of the rate, as factors of it: `[0.8, 1.25]`."""
     causes: tuple[Cause, ...] = Field((), max_length=200)
@@ -128,6 +130,8 @@ class Source(Effects):
             raise InputError(
                 f"shape, rate_ci95 and causes describe a rate, not `{given[0]}`. Remove them."
             )
+        if given[0] == "at" and self.rate_factor != 1:
+            raise InputError("scripted failures have no rate. Remove rate_factor.")
         if self.shape is not None and not SHAPES[0] <= self.shape <= SHAPES[1]:
             raise InputError(f"shape {self.shape:g} is outside {SHAPES[0]} to {SHAPES[1]:g}.")
         if self.rate_ci95 and not self.rate_ci95[0] <= 1 <= self.rate_ci95[1]:

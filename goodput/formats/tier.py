@@ -10,7 +10,6 @@ from goodput.formats.calibration import Calibration
 from goodput.formats.fields import (
     Bandwidth,
     Duration,
-    Mode,
     Name,
     PartShare,
     PositiveCount,
@@ -18,6 +17,7 @@ from goodput.formats.fields import (
     Read,
     Scope,
     Size,
+    TierMode,
 )
 
 
@@ -35,7 +35,7 @@ class Tier(Model):
     """Copies kept today. Default: all."""
     drains_from: Name | None = Field(None, alias="from")
     """An earlier tier whose finished copy fills this one in the background, with no stall."""
-    mode: Mode | None = None
+    mode: TierMode | None = None
     """How it is saved. Without it the planner picks the best that it has costs for."""
 
     stall_s: Duration | None = Field(None, alias="stall")
@@ -79,6 +79,8 @@ class Tier(Model):
             raise InputError("interval and interval_steps say the same thing. Keep one.")
         if self.drains_from and self.stall_s:
             raise InputError("a tier with `from` has no stall of its own. Give persist instead.")
+        if self.mode and "async" not in self.mode and self.persist_s and not self.drains_from:
+            raise InputError(f"mode {self.mode} is all stall. Remove persist, or the mode.")
         if self.target and not self.calibration:
             raise InputError("target picks from a calibration. Add calibration, or remove it.")
         if self.calibration and (self.write_bandwidth or self.read_bandwidth):

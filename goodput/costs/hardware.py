@@ -1,0 +1,66 @@
+"""Costs from bandwidths and the checkpoint's size."""
+
+import math
+
+from goodput.costs.save_costs import Layout, SaveCosts
+from goodput.formats.scenario import Job
+from goodput.formats.tier import Tier
+from goodput.spelling import format_size
+
+ASSUMED_COPY_BANDWIDTH = 10e9
+"""Device to host, per GPU."""
+ASSUMED_INTERCONNECT_BANDWIDTH = 50e9
+"""Per node: one 400 Gb/s link."""
+
+
+def hardware_costs(job: Job, tier: Tier, layout: Layout) -> list[SaveCosts]:
+    """The costs of a sharded save, an asynchronous one and `torch.save`.
+
+    Shards are copied to host memory by all GPUs at once, and written by all nodes at once, up to
+    the store's total bandwidth. `torch.save` moves everything through one rank of one node.
+    """
+    size = layout.size_bytes
+    node_write, total_write = (
+        tier.write_bandwidth or math.inf,
+        tier.total_write_bandwidth or math.inf,
+    )
+    node_read = tier.read_bandwidth or node_write
+    total_read = tier.total_read_bandwidth or total_write
+    one_copy_s = size / (job.copy_bandwidth or ASSUMED_COPY_BANDWIDTH)
+    copy_s = one_copy_s / layout.gpus
+    write_s = size / min(layout.nodes * node_write, total_write)
+    load_s = size / min(layout.nodes * node_read, total_read)
+    gather_s = pass_on_s(job, size * (1 - 1 / layout.nodes))
+
+    note = f"{format_size(size)} over the given bandwidths"
+    if not job.copy_bandwidth:
+        note += f", and {format_size(ASSUMED_COPY_BANDWIDTH)}/s from each GPU"
+    costs = [
+        SaveCosts("sync", copy_s + write_s, load_s=load_s, note=note),
+        SaveCosts(
+            "async",
+            copy_s,
+            write_s,
+            load_s=load_s,
+            host_memory_bytes=size / layout.nodes,
+            note=note if tier.slowdown is not None else f"{note}; no slowdown",
+        ),
+    ]
+    if tier.mode == "torch-save":
+        stall_s = gather_s + one_copy_s + size / min(node_write, total_write)
+        load_s = size / min(node_read, total_read) + one_copy_s + gather_s
+        note += interconnect_note(job)
+        return [SaveCosts(tier.mode, stall_s, load_s=load_s, host_memory_bytes=size, note=note)]
+    return costs
+
+
+def pass_on_s(job: Job, size_bytes: float) -> float:
+    """The time for one node to receive this much from others."""
+    return size_bytes / (job.interconnect_bandwidth or ASSUMED_INTERCONNECT_BANDWIDTH)
+
+
+def interconnect_note(job: Job) -> str:
+    """Words for a note, where the interconnect's bandwidth is our assumption."""
+    if job.interconnect_bandwidth:
+        return ""
+    return f"; {format_size(ASSUMED_INTERCONNECT_BANDWIDTH)}/s between nodes"

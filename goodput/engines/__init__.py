@@ -1,0 +1,1 @@
+"""Three engines, one answer: exact formulas, the SimPy reference, and the compiled engine."""

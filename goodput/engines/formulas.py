@@ -1,0 +1,105 @@
+"""Long-run goodput in closed form, for one tier that survives every failure.
+
+M is the MTBF, t the interval in seconds, C the stall, L the persist, s the slowdown, D detect and
+R restart + load. Saves come every P = C + max(t + sL, L), and the first copy after a recovery
+starts is complete at F = R + t + C + L.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from goodput.engines.setup import Setup
+from goodput.failures.events import Floats
+from goodput.failures.renewal import Renewal
+
+_SUMMED_TERMS = 400
+
+
+def young_s(cost_s: float, mtbf_s: float) -> float:
+    """Young (1974): t = sqrt(2CM). First order, for a synchronous save much shorter than M."""
+    return math.sqrt(2 * cost_s * mtbf_s)
+
+
+def daly_s(cost_s: float, mtbf_s: float) -> float:
+    """Daly (2006): t = sqrt(2CM) (1 + sqrt(C/2M)/3 + (C/2M)/9) - C, or M where C >= 2M."""
+    ratio = cost_s / (2 * mtbf_s)
+    if ratio >= 1:
+        return mtbf_s
+    return young_s(cost_s, mtbf_s) * (1 + math.sqrt(ratio) / 3 + ratio / 9) - cost_s
+
+
+def synchronous_optimum_s(stall_s: float, mtbf_s: float) -> float:
+    """t = M (1 + W0(-exp(-1 - C/M))). Exact for a synchronous save and exponential gaps."""
+    from scipy.special import lambertw
+
+    if stall_s < 1e-9 * mtbf_s:
+        return daly_s(stall_s, mtbf_s)  # At W's branch point, where the series is the more exact.
+    return mtbf_s * (1 + float(lambertw(-math.exp(-1 - stall_s / mtbf_s)).real))
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """An endless job with one tier. A `shape` other than 1 needs `detect_s` to be 0."""
+
+    mtbf_s: float
+    stall_s: float
+    persist_s: float = 0.0
+    slowdown: float = 0.0
+    recover_s: float = 0.0
+    """Restart and load."""
+    detect_s: float = 0.0
+    shape: float = 1.0
+
+    @classmethod
+    def of(cls, setup: Setup) -> "LongRun | None":
+        """The formulas for `setup`, or None where none is exact."""
+        streams = [stream for stream in setup.streams if isinstance(stream, Renewal)]
+        if not (setup.is_simple and streams and len(streams) == len(setup.streams)):
+            return None
+        tier, kind = setup.tiers[0], setup.kinds[0]
+        if any(stream.shape != 1 for stream in streams) and (len(streams) > 1 or kind.detect_s):
+            return None
+        return cls(
+            mtbf_s=1 / sum(stream.rate_per_s for stream in streams),
+            stall_s=tier.stall_s,
+            persist_s=tier.end_s,
+            slowdown=tier.slowdown,
+            recover_s=kind.restart_s + tier.load_s,
+            detect_s=kind.detect_s,
+            shape=streams[0].shape,
+        )
+
+    def goodput(self, interval_s: float) -> float:
+        """The exact long-run goodput."""
+        return float(self.curve(np.array([interval_s], float))[0])
+
+    def curve(self, interval_s: Floats) -> Floats:
+        """The exact long-run goodput at each interval.
+
+        Exponential gaps: t exp(-F/M) / ((1 - exp(-P/M)) (M + D)).
+        Gaps with survival function S, for D = 0: (t / M) x the sum over k >= 0 of S(F + kP).
+        """
+        mtbf_s, persist_s = self.mtbf_s, self.persist_s
+        period_s = self.stall_s + np.maximum(interval_s + self.slowdown * persist_s, persist_s)
+        first_s = self.recover_s + interval_s + self.stall_s + persist_s
+        if self.shape != 1:
+            return interval_s / mtbf_s * self._weibull_copies(first_s, period_s)
+        copies = np.exp(-first_s / mtbf_s) / -np.expm1(-period_s / mtbf_s)
+        return interval_s * copies / (mtbf_s + self.detect_s)
+
+    def first_order(self, interval_s: float) -> float:
+        """(1 - (D + R + t/2) / M) / (1 + C/t), not below 0 (arXiv 2410.21680)."""
+        kept = 1 - (self.detect_s + self.recover_s + interval_s / 2) / self.mtbf_s
+        return max(0.0, kept / (1 + self.stall_s / interval_s))
+
+    def _weibull_copies(self, first_s: Floats, period_s: Floats) -> Floats:
+        """The sum's first terms one by one, and the smooth rest as an integral (midpoint rule)."""
+        from scipy.special import gammaincc
+
+        scale_s = self.mtbf_s / math.gamma(1 + 1 / self.shape)
+        times_s = first_s[:, None] + np.arange(_SUMMED_TERMS) * period_s[:, None]
+        head = np.exp(-((times_s / scale_s) ** self.shape)).sum(axis=1)
+        rest = ((first_s + (_SUMMED_TERMS - 0.5) * period_s) / scale_s) ** self.shape
+        return np.asarray(head + self.mtbf_s / period_s * gammaincc(1 / self.shape, rest))

@@ -1,0 +1,1 @@
+"""Choosing modes, intervals and retention, and saying what to fix first."""

@@ -1,0 +1,1 @@
+"""What the commands return, and how it reads as text."""

@@ -1,0 +1,1 @@
+"""Getting a scenario: from files, flags and presets."""

@@ -1,0 +1,1 @@
+"""A scenario worked out into the numbers that the engines take."""
