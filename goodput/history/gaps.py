@@ -43,13 +43,13 @@ def rate_factors(count: int, dispersion: float, censored: bool) -> tuple[float, 
     """The 95% confidence interval of a rate, as factors of count / time.
 
     For exponential gaps that end at an incident it is exact: rate x time is Gamma(count). Where
-    the watch ends on the clock, the count is Poisson, and Gamma(count + 1/2) is the Jeffreys
-    interval, whose coverage is 95% on average. Bursts multiply the variance of a count by
+    the watch ends on the clock, the count is Poisson, and the upper limit is that of
+    Gamma(count + 1) (Garwood's chi-square interval). Bursts multiply the variance of a count by
     `dispersion`, so the count is worth that many times less.
     """
     worth = count / dispersion
-    low, high = special.gammaincinv(worth + 0.5 * censored, [0.025, 0.975]) / worth
-    return min(float(low), 1.0), max(float(high), 1.0)
+    low, high = special.gammaincinv([worth, worth + censored], [0.025, 0.975]) / worth
+    return min(max(float(low), 1e-6), 1.0), max(float(high), 1.0)
 
 
 def dispersion_of(weibull: Weibull | None) -> float:

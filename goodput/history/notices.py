@@ -51,7 +51,7 @@ def _on_evidence(fit: Fit, failures: Failures) -> Iterator[tuple[str, str]]:
             "few-failures",
             f"the history holds only {counted(fit.incidents, 'incident')}, so the MTBF could be "
             f"{low} to {high} (95% CI) and the best interval is uncertain too. Fit a longer "
-            "history, or plan for the low end.",
+            "history, or plan for the low end: so few cannot rule out bursts.",
         )
     if fit.mtbf_s and fit.exposure_s and fit.exposure_s > 1.2 * fit.mtbf_s * fit.incidents:
         yield (

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter
 
 from goodput.errors import InputError
 from goodput.files.atomic import check_writable, write_file
@@ -66,9 +66,13 @@ def _gaps(axes: Axes, fit: Fit) -> None:
         label = f"Weibull, shape {weibull.shape:.2f}"
         axes.plot(curve_s, -np.expm1(-np.exp(power)), color=_WEIBULL, label=label)
     axes.set(xscale="log", xlabel="gap", ylabel="share of gaps this short", ylim=(-0.02, 1.02))
-    axes.set_xticks(_TICKS_S, _TICK_NAMES)
+    if sum(curve_s[0] <= tick <= curve_s[-1] for tick in _TICKS_S) > 1:
+        axes.set_xticks(_TICKS_S, _TICK_NAMES)
+    else:
+        ticks_s = np.geomspace(curve_s[0], curve_s[-1], 5)
+        axes.set_xticks(ticks_s, [format_duration(tick) for tick in ticks_s])
     axes.set_xlim(curve_s[0], curve_s[-1])
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.minorticks_off()
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))
     axes.legend(frameon=False, loc="upper left")
 

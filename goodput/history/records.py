@@ -1,5 +1,6 @@
 """A history as every reader hands it over, before anything is counted."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -95,7 +96,7 @@ def kinds_of(
 
 def label(text: str) -> str:
     """A user's text as a name: one line, printable and short."""
-    words = " ".join(text[:400].split())
+    words = " ".join(unicodedata.normalize("NFKC", text[:400]).split())
     if not words.isprintable():
         words = "".join(char if char.isprintable() else "?" for char in words)
     return words if len(words) <= 80 else f"{words[:77]}..."

@@ -13,4 +13,4 @@ def kaplan_meier(ended_s: Floats, censored_s: Floats) -> tuple[Floats, Floats]:
     time_s, ended = np.unique(ended_s, return_counts=True)
     every_s = np.sort(np.concatenate([ended_s, censored_s]))
     going = len(every_s) - np.searchsorted(every_s, time_s)
-    return time_s, np.cumprod(1 - ended / going)
+    return time_s, np.cumprod(1 - ended / going, dtype=np.float64)

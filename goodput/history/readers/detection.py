@@ -20,6 +20,12 @@ from goodput.history.records import History
 READERS: tuple[Reader, ...] = (infinitehbd, spot, sacct, events, plain, xid)
 """The first that recognises a file reads it."""
 
+_IS_A_TRAINING_LOG = "this is a training log, not a history. Read it with `goodput audit`."
+_TRAINING_LOG = re.compile(
+    r'(?m)^ *saving checkpoint at iteration|\| consumed samples|"log_type_name"'
+)
+"""Looked for first, since Megatron's `time (ms)` lines would pass for a table's headings."""
+
 
 def read_history(history: Readable | Sequence[Readable], options: Options) -> History:
     """The records in one or more files of one format."""
@@ -49,8 +55,11 @@ def _parse(file: Readable, options: Options) -> tuple[Reader, Rows]:
         head = ""
         for text in texts:
             head = head or text.head
+            is_text = text.head.count("\0") * 10 < len(text.head)
+            if _TRAINING_LOG.search(text.head):
+                raise InputError(_IS_A_TRAINING_LOG)
             for reader in READERS:
-                if text.head.count("\0") * 10 < len(text.head) and reader.recognises(text.head):
+                if is_text and reader.recognises(text.head):
                     return reader, reader.parse(text, options)
         raise InputError(_why_unknown(head))
 
@@ -60,9 +69,11 @@ def _why_unknown(head: str) -> str:
         return "it is empty. Check the command that wrote it."
     if "\0" in head:
         return "it is not text, gzip or an .xlsx workbook. Unpack it, or save it as CSV."
-    if re.search(r"iteration +[0-9]+/|step: +[0-9]+|saving checkpoint", head):
-        return "this is a training log, not a history of failures. Read it with `goodput audit`."
-    if head.lstrip().startswith("{"):
+    if re.search(r"iteration +[0-9]+/|step: +[0-9]+", head):
+        return _IS_A_TRAINING_LOG
+    if '"event_time"' in head:
+        return "it is not a JSON list of events. Remove what stands before the opening [."
+    if re.match(r"\s*(\[\s*)?\{", head):
         return f"this JSON is not a history. For Slurm, run: {SACCT_COMMAND}"
     if re.search(r"\b(COMPLETED|NODE_FAIL|CANCELLED|TIMEOUT)\b", head):
         return f"this looks like sacct output with no line of headings. Run: {SACCT_COMMAND}"

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from goodput.errors import InputError
+from goodput.formats.base import Notice
 from goodput.history.options import Options
 from goodput.history.readers.protocol import Rows
 from goodput.history.readers.slurm import EVENTS_COMMAND, known_times
 from goodput.history.readers.stream import Text
 from goodput.history.readers.table import Header, find_header, read_table, refuse_first
-from goodput.history.readers.times import read_times
+from goodput.history.readers.times import read_times, spell_date
 from goodput.history.records import OPEN, History, Kind, kinds_of, label
 from goodput.quantities import HOUR_S
 
@@ -33,7 +34,7 @@ _PLANNED = re.compile(
 _UNPLANNED = re.compile(r"\b(unplanned|unscheduled|unexpected|emergency)")
 _FAULT = re.compile(
     r"xid|ecc|nvlink|nhc|health|fail|error|fault|fallen|missing|lost|\bbad\b|broken|link down|"
-    r"not responding|count (reported )?(too )?low"
+    r"not responding|unexpected|count (reported )?(too )?low"
 )
 
 
@@ -55,7 +56,7 @@ def parse(text: Text, options: Options) -> Rows:
     refuse_first(start == "", cells["start"], "is not the time at which an event started.")
     refuse_first(node.str.endswith("+"), cells["node"], f"is cut short. Run: {EVENTS_COMMAND}")
     (time_s, end_s), clock = read_times([start, known_times(cells["end"])], options.date_order)
-    refuse_first(pd.Series(end_s < time_s - HOUR_S), cells["end"], "is before the event's start.")
+    refuse_first(end_s < time_s - HOUR_S, cells["end"], "is before the event's start.")
     end_s = np.maximum(end_s, time_s)  # Local times go back an hour once a year.
     if "end" in positions:
         end_s[np.isnan(end_s)] = OPEN
@@ -67,7 +68,22 @@ def interpret(rows: Rows, options: Options) -> History:
     reason = rows.frame["reason"].str.replace(r" *\[[^\[\]]*@[^\[\]]*\]", "", regex=True)
     kind, kinds = kinds_of([rows.frame["state"], reason], _kind)
     records = rows.frame[["time_s", "end_s", "node"]].assign(kind=kind)
-    return rows.history(NAME, records, kinds, repeat_s=REPEAT_S)
+    warnings = () if options.since else _old_outages(records)
+    return rows.history(NAME, records, kinds, repeat_s=REPEAT_S, warnings=warnings)
+
+
+def _old_outages(records: pd.DataFrame) -> tuple[Notice, ...]:
+    """An export also lists outages that began before its period, if they lasted into it."""
+    first_s, last_s = records["time_s"].min(), records["time_s"].max()
+    ended_s = min(records["end_s"].min(), last_s)
+    if len(records) < 10 or not ended_s - first_s > 0.1 * (last_s - first_s):
+        return ()
+    message = (
+        f"the first event starts on {spell_date(first_s)[:10]}, but none ends before "
+        f"{spell_date(ended_s)[:10]}. If the export began in between, the watch is taken as too "
+        "long and the rate is too low. Give the export's start with --since."
+    )
+    return (Notice(code="old-outages", message=message),)
 
 
 def _fits(header: Header) -> bool:

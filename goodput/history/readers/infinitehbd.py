@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from goodput.errors import InputError, located, quoted
@@ -44,7 +45,7 @@ def interpret(rows: Rows, options: Options) -> History:
     events, skipped = rows.frame, rows.skipped.copy()
     opens = events["opens"].to_numpy(bool)
     # Faults on one node can overlap, so an end belongs to a start of the same type.
-    key = events.groupby(["node", "fault"], sort=False).ngroup().to_numpy()
+    key = events.groupby(["node", "fault"], sort=False).ngroup().to_numpy(np.int64)
     end_s, orphan = pair(key, events["time_s"].to_numpy(float), opens)
     skipped["ends of faults that began earlier"] = int(orphan.sum())
     starts = events[opens]

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pandas as pd
 
 from goodput.errors import InputError, quoted
 from goodput.formats.fields import SCOPES
@@ -62,7 +61,7 @@ def parse(text: Text, options: Options) -> Rows:
     if end_unit_s and end_unit_s != time_unit_s:
         raise InputError(f"line {header.line}: time and end have different units. Use one.")
     (time_s, end_s), clock = read_times([time, end], options.date_order, time_unit_s)
-    refuse_first(pd.Series(end_s < time_s), end, "ends before the failure's time. Correct one.")
+    refuse_first(end_s < time_s, end, "ends before the failure's time. Correct one.")
     scope, node = cells["scope"].str.lower(), cells["node"].str.lower()
     scope = scope.mask(scope.isin(_EMPTY), "")
     problem = f"is not a scope. Choose from: {', '.join(SCOPES)}."
@@ -83,9 +82,8 @@ def interpret(rows: Rows, options: Options) -> History:
 
 def _fits(header: Header) -> bool:
     """A title such as `Date:,2025-03-01` holds a value; a line of headings does not."""
-    return "time" in header.positions(_COLUMNS) and not any(
-        re.search(r":$|: +[0-9]|^[0-9]+[-/.:][0-9]", cell) for cell in header.cells
-    )
+    is_title = any(re.search(r":$|: +[0-9]|^[0-9]+[-/.:][0-9]", cell) for cell in header.cells)
+    return "time" in header.positions(_COLUMNS) and not is_title
 
 
 def _unit_s(header: Header, position: int | None) -> float | None:

@@ -40,7 +40,7 @@ _COLUMNS = {
     "node": ["failednode"],
 }
 _ELAPSED = re.compile(r"(?:(?:([0-9]{1,5})-)?([0-9]{1,6}):)??(?:([0-9]{1,2}):)?([0-9]{1,10})")
-_MOST_LISTS = 50_000
+_MOST_LISTS = 30_000
 
 
 def recognises(head: str) -> bool:
@@ -66,18 +66,21 @@ def parse(text: Text, options: Options) -> Rows:
     refuse_first(state.isna(), cells["state"], f"is not a job's state. Run: {SACCT_COMMAND}")
     wanted = ~step | (state.isin(["FAILED", "NODE_FAIL"]) & job.str.contains(r"\.[0-9]+$"))
     skipped["steps within a job"] = int((~wanted).sum())
-    cells, state, step = cells[wanted], state[wanted], step[wanted]
+    if not wanted.all():
+        cells, state, step = cells[wanted], state[wanted], step[wanted]
+    del table, job
     times = [known_times(cells["start"]), known_times(cells["end"])]
     (start_s, end_s), clock = read_times(times, options.date_order)
-    elapsed_s = _each(cells["elapsed"], _elapsed_s).to_numpy(float)
+    elapsed_s, unclear = np.full(len(cells), np.nan), ~(start_s <= end_s)
+    elapsed_s[unclear] = _each(cells["elapsed"][unclear], _elapsed_s).to_numpy(float)
     if "start" not in positions:
         start_s = end_s - elapsed_s
     # Times are local, so a short job can seem to end early on the night that the clocks go back.
-    refuse_first(pd.Series(end_s < start_s - HOUR_S), cells["end"], "is before the job's start.")
+    refuse_first(end_s < start_s - HOUR_S, cells["end"], "is before the job's start.")
     end_s = np.where(np.isnan(end_s) | (end_s < start_s), start_s + elapsed_s, end_s)
     nodes = _nodes(cells)
     refuse_first(
-        pd.Series(~(nodes <= MAX_NODES) & ~np.isnan(start_s) & (end_s != start_s)),
+        ~(nodes <= MAX_NODES) & ~np.isnan(start_s) & (end_s != start_s),
         cells[next(name for name in ("nodes", "tres", "node_list") if name in positions)],
         f"does not tell how many nodes the job had. Run: {SACCT_COMMAND}",
     )
@@ -97,13 +100,10 @@ def interpret(rows: Rows, options: Options) -> History:
 
     def drop(reason: str, unwanted: "pd.Series[bool]") -> pd.DataFrame:
         skipped[reason] += int(unwanted.sum())
-        return jobs[~unwanted]
+        return jobs[~unwanted] if unwanted.any() else jobs
 
     jobs = drop("jobs that never ran", jobs["start_s"].isna() | (jobs["state"] == "PENDING"))
-    # Of two records of one attempt, the later dump's tells how it ended.
-    jobs = jobs.assign(over=jobs["state"] != "RUNNING").sort_values(["over", "end_s"])
-    again = jobs.duplicated(["cluster", "job", "start_s"], keep="last") & (jobs["job"] != "")
-    jobs = drop("repeated rows", again)
+    jobs = drop("repeated rows", _superseded(jobs))
     latest_s = jobs[["start_s", "end_s"]].max().max()
     jobs = jobs.assign(end_s=jobs["end_s"].fillna(latest_s))
     if options.min_nodes:
@@ -121,7 +121,7 @@ def interpret(rows: Rows, options: Options) -> History:
         whole = jobs.assign(group=jobs["group"].str.replace(r"\+.*", "", regex=True))
         again = whole.duplicated(["cluster", "group", "start_s", "state"]) & parts
         jobs = drop("further parts of a heterogeneous job", again)
-    ends = pd.concat([jobs, restarts], ignore_index=True)
+    ends = pd.concat([jobs, restarts], ignore_index=True) if len(restarts) else jobs
     early = (ends["state"] == "FAILED") & (ends["end_s"] - ends["start_s"] < EARLY_S)
     kind, kinds = kinds_of([ends["state"].mask(early, "FAILED_EARLY")], job_kind)
     alone = (ends["nodes"] == 1) & (ends["state"] == "NODE_FAIL") & (ends["node"] == "")
@@ -191,17 +191,25 @@ def _nodes(cells: pd.DataFrame) -> Floats:
     return nodes
 
 
+def _superseded(jobs: pd.DataFrame) -> "pd.Series[bool]":
+    """Of two records of one attempt, the later dump's tells how it ended."""
+    attempt = ["cluster", "job", "start_s"]
+    twice = jobs[jobs.duplicated(attempt, keep=False) & (jobs["job"] != "")]
+    twice = twice.assign(over=twice["state"] != "RUNNING").sort_values(["over", "end_s", "state"])
+    return twice.duplicated(attempt, keep="last").reindex(jobs.index, fill_value=False)
+
+
 def _restarts(steps: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
     """The failed steps that their job outlived: restarts inside one allocation."""
-    steps = steps.dropna(subset=["end_s"]).drop_duplicates(["cluster", "job", "start_s"])
+    steps = steps.dropna(subset=["start_s", "end_s"]).drop_duplicates(["cluster", "job", "start_s"])
     steps = steps.assign(job=steps["job"].str.replace(r"\..*", "", regex=True))
     owners = jobs.loc[jobs["job"].isin(steps["job"]), ["cluster", "job", "start_s", "end_s"]]
     if owners.empty:
         return steps.iloc[:0]
     within = pd.merge_asof(
-        steps.sort_values("end_s"),
+        steps.sort_values("start_s"),
         owners.set_axis(["cluster", "job", "from_s", "to_s"], axis=1).sort_values("from_s"),
-        left_on="end_s",
+        left_on="start_s",
         right_on="from_s",
         by=["cluster", "job"],
     )

@@ -16,7 +16,7 @@ from goodput.history.records import History, Kind, Usage
 
 NAME = "spot"
 
-_ROW = re.compile(r"""(?i)[ "]*[0-9][0-9.]*[ "]*([,;\t|])[ "]*(?:add|remove)[ "]*\1""")
+_ROW = re.compile(r"""(?i)[ "]*[0-9][0-9.e+]*[ "]*([,;\t|])[ "]*(?:add|remove)[ "]*\1""")
 _PREEMPTION = Kind("preemption", True, "the instance was taken back", "node")
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from goodput.errors import InputError, quoted
 from goodput.history.readers.stream import MAX_LINE, Text
@@ -21,7 +23,7 @@ Columns = Mapping[str, Sequence[str]]
 Numbered = Iterator[tuple[int, list[str]]]
 """Rows, each with the number of its line."""
 
-_CHUNK = 20_000
+_CHUNK = 10_000
 _RULE = re.compile(r" *-{2,}( +-+)* *")
 _FREE_TEXT = {"jobname", "comment", "submitline", "reason", "workdir", "constraints", "extra"}
 
@@ -79,23 +81,34 @@ def read_table(
     elif header.separator == "|#" or (slurm and header.separator == "|"):
         rows = _slurm_rows(lines, header, skipped)
     else:
-        rows = _csv_rows(lines, header)
-    pick = itemgetter(*positions.values(), 0)  # The extra one makes it a tuple for one column too.
-    chunks = [pd.DataFrame({name: pd.Series([], dtype=str) for name in positions})]
-    while picked := [(number, *pick(cells)) for number, cells in islice(rows, _CHUNK)]:
-        numbers, *columns = zip(*picked, strict=True)
-        cells = {n: list(map(str.strip, c)) for n, c in zip(positions, columns, strict=False)}
-        chunks.append(pd.DataFrame(cells, index=pd.Index(numbers), dtype=str))
-    frame = pd.concat(chunks[1:] or chunks)
+        rows = _csv_rows(lines, header, skipped)
+    frame = pd.concat(_chunks(rows, positions))
     name, position = next(iter(positions.items()))
     return frame[frame[name] != (header.cells[position] or None)], skipped  # Repeated headings.
 
 
-def refuse_first(wrong: "pd.Series[bool]", cells: "pd.Series[str]", problem: str) -> None:
+def refuse_first(wrong: ArrayLike, cells: "pd.Series[str]", problem: str) -> None:
     """Refuse the first of `cells` that is `wrong`, by line and value."""
-    if wrong.any():
-        first = int(wrong.to_numpy().argmax())
+    if np.any(np.asarray(wrong)):
+        first = int(np.asarray(wrong).argmax())
         raise InputError(f"line {cells.index[first]}: {quoted(cells.iloc[first])} {problem}")
+
+
+def _chunks(rows: Numbered, positions: Mapping[str, int]) -> Iterator[pd.DataFrame]:
+    """Only a chunk's cells are Python objects at a time, in one flat list: that is the fast way."""
+    pick = itemgetter(*positions.values(), 0)  # The extra one makes it a tuple for one column too.
+    while True:
+        numbers, flat = [], list[str]()
+        for number, cells in islice(rows, _CHUNK):
+            numbers.append(number)
+            flat += pick(cells)
+        columns = {
+            name: list(map(str.strip, flat[place :: len(positions) + 1]))
+            for place, name in enumerate(positions)
+        }
+        yield pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str)
+        if len(numbers) < _CHUNK:
+            return
 
 
 def _split(line: str, separator: str) -> tuple[str, ...]:
@@ -119,7 +132,7 @@ def _fixed_rows(lines: Iterable[str], header: Header) -> Numbered:
             yield number, list(cut(line))
 
 
-def _csv_rows(lines: Iterable[str], header: Header) -> Numbered:
+def _csv_rows(lines: Iterable[str], header: Header, skipped: Counter[str]) -> Numbered:
     width = len(header.cells)
     reader = csv.reader(
         (line + "\n" for line in lines), delimiter=header.separator, skipinitialspace=True
@@ -128,7 +141,11 @@ def _csv_rows(lines: Iterable[str], header: Header) -> Numbered:
     try:
         for cells in reader:
             first, number = number + 1, header.line + reader.line_num
-            if not (joined := "".join(cells).strip()) or joined[0] == "#" == cells[0][:1]:
+            if not (joined := "".join(cells).strip()):
+                continue
+            # A row may start with # too: a ticket's number, or a spreadsheet's #N/A.
+            if joined[0] == "#" and (joined[:2] == "# " or len(cells) == 1 < width):
+                skipped["comments"] += 1
                 continue
             if number > first and _holds_a_row(joined, header):
                 raise InputError(f"line {first} opens a quote that swallows other rows. Close it.")
@@ -160,6 +177,9 @@ def _slurm_rows(lines: Iterable[str], header: Header, skipped: Counter[str]) -> 
     first = length = 0
     for number, line in enumerate(lines, start=header.line + 1):
         more = line.split(separator)
+        if len(more) == width and more[0] and not cells:
+            yield number, more
+            continue
         if cells:
             cells += more[1:]
             length += len(line) + 1
@@ -171,7 +191,7 @@ def _slurm_rows(lines: Iterable[str], header: Header, skipped: Counter[str]) -> 
         if len(cells) > width and len(free) == 1 and first == number:
             del cells[free[0] + 1 : free[0] + 1 + len(cells) - width]
         if len(cells) == width:
-            if cells[0] or any(cells):
+            if any(cells):
                 yield first, cells
             cells = []
         elif len(cells) > width or length > MAX_LINE or not free or len(cells) - 1 < free[0]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from goodput.errors import InputError, located, quoted
 from goodput.history.options import DATE_ORDERS
-from goodput.history.readers.dates import NONE, YEARS, read_date
+from goodput.history.readers.dates import YEARS, read_date, read_dates
 from goodput.history.readers.table import refuse_first
 from goodput.history.records import Clock, Floats
 from goodput.quantities import YEAR_S, parse_duration, parse_number
@@ -25,6 +25,7 @@ _ONE_TERM = re.compile(rf"({_NUMBER}) ?([a-zA-Z]+)")
 _ANY_NUMBER = re.compile(r"[+-]?[0-9][0-9.,_ \xa0\u202f]*(?:[eE][+-]?[0-9]+)?")
 _DURATION = re.compile(r"(?i)[+-]?([0-9]+-)?[0-9]+:[0-9:.]+|[+-]?[0-9.,][0-9., ]*[a-z\u03bc][^/:]*")
 _UNIX_S = (1e9, 4e9)
+_SERIAL_DAYS = (40_000, 50_000)
 _DAYS_LIKE = re.compile("[0-9]{8}")
 
 
@@ -82,7 +83,7 @@ def _numbers(cells: "pd.Series[str]", unit_s: float | None) -> tuple[Floats, Clo
     pointed = cells.str.replace(r"^([0-9]{10}),", r"\1.", regex=True)
     if not pointed.str.fullmatch(_NUMBER).all():
         return None
-    numbers = pointed.astype(float).to_numpy()
+    numbers: Floats = pointed.astype(float).to_numpy(np.float64)
     for scale in (1, 1e-3, 1e-6, 1e-9):
         in_range = _UNIX_S[0] <= numbers.min() * scale and numbers.max() * scale <= _UNIX_S[1]
         if in_range and unit_s in (None, scale):
@@ -106,7 +107,7 @@ def _durations(cells: "pd.Series[str]", unit_s: float | None) -> Floats:
         with located(f"line {cells.index[len(seconds)]}"):
             raise
     found = np.array(seconds)
-    refuse_first(pd.Series(found > MAX_DURATION_S), cells, "is over 200 years. Check its unit.")
+    refuse_first(found > MAX_DURATION_S, cells, "is over 200 years. Check its unit.")
     return found
 
 
@@ -120,6 +121,11 @@ def _duration(cell: str, unit_s: float | None) -> float:
         raise InputError(f"{quoted(cell)} is a date, but the first time is not. Use one kind.")
     if _ANY_NUMBER.fullmatch(cell):
         number = parse_number(cell)
+        if not unit_s and _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1]:
+            raise InputError(
+                f"{quoted(cell)} has no unit. If it is a spreadsheet's date, format the column as "
+                "dates and save again. If not, put the unit in the heading, such as time_s."
+            )
         if number and not unit_s:
             raise InputError(
                 f"{quoted(cell)} has no unit. Write a date, or a duration such as {number:g}h, or "
@@ -140,24 +146,16 @@ def _dates(cells: "pd.Series[str]", date_order: str | None) -> Floats:
             unix_s = (read - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
             readings[iso], zoned[iso] = unix_s.to_numpy()[:, None], has_zone
             rest &= ~iso
-    flat, zones = array("d"), []
-    for cell in cells[rest].tolist():
-        found, has_zone = read_date(cell)
-        flat.extend(found)
-        zones.append(has_zone)
-        if found == NONE:
-            break
-    others = np.flatnonzero(rest)[: len(zones)]
-    readings[others], zoned[others] = np.reshape(flat, (-1, len(DATE_ORDERS))), zones
+    readings[rest], zoned[rest] = read_dates(cells[rest])
     refuse_first(
-        pd.Series(np.isnan(readings).all(axis=1)),
+        np.isnan(readings).all(axis=1),
         cells,
         "is not a date. Write it like 2025-03-14 09:30:00, with its year; or give every time as "
         "a duration from the start, such as 36h.",
     )
     if zoned.any():
         refuse_first(
-            pd.Series(~zoned),
+            ~zoned,
             cells,
             f"has no time zone, but {quoted(cells.iloc[int(zoned.argmax())])} has one. Give all "
             "of them a zone, or none.",
@@ -171,7 +169,7 @@ def _one_reading(readings: Floats, cells: "pd.Series[str]", date_order: str | No
     if date_order:
         order = DATE_ORDERS.index(date_order)
         problem = f"is not a date in the order {date_order}. Check --date-order."
-        refuse_first(pd.Series(impossible[:, order]), cells, problem)
+        refuse_first(impossible[:, order], cells, problem)
         return readings[:, order].copy()
     orders = np.flatnonzero(~impossible.any(axis=0))
     if not len(orders):
@@ -187,7 +185,7 @@ def _one_reading(readings: Floats, cells: "pd.Series[str]", date_order: str | No
         orders = orders[:-1]
     fitting = readings[:, orders]
     refuse_first(
-        pd.Series((fitting != fitting[:, :1]).any(axis=1)),
+        (fitting != fitting[:, :1]).any(axis=1),
         cells,
         "is an ambiguous date: nothing shows which number is the day and which the month. Pass "
         + " or ".join(f"--date-order {DATE_ORDERS[order]}" for order in orders)

@@ -46,6 +46,7 @@ _STAMP = re.compile(
     rf"|\[(?P<ctime>\w{{3}} \w{{3}} +[0-9]+ {_CLOCK} [0-9]{{4}})\]"
     rf"|(?P<iso>(?:\w{{3}} )?[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_CLOCK}"
     r"(?:Z|[+-][0-9:]{4,5}| UTC)?)"
+    r"|(?P<unix>[1-3][0-9]{9}(?:\.[0-9]+)?)(?= )"
     rf"|(?P<yearless>[A-Za-z]{{3}} +[0-9]{{1,2}} {_CLOCK})"
     r")(?: (?P<host>[\w.-]+) (?P<program>[\w./@()-]+)(?:\[[0-9]+\])?:)?",
     re.ASCII,
@@ -67,7 +68,7 @@ def parse(text: Text, options: Options) -> Rows:
     found: list[tuple[int, str, str, str, str]] = []
     for number, line, cause in _lines(text):
         if stamp := _STAMP.match(line.strip()[:300]):
-            form = next(f for f in ("iso", "ctime", "yearless", "uptime") if stamp[f])
+            form = next(f for f in ("iso", "ctime", "yearless", "uptime", "unix") if stamp[f])
             node = (stamp["program"] == "kernel" and stamp["host"]) or stamp["prefix"] or ""
             found.append((number, form, stamp[form], sys.intern(node.lower()), cause))
             check_rows(len(found))
@@ -78,10 +79,10 @@ def parse(text: Text, options: Options) -> Rows:
     cells = pd.DataFrame(found, columns=["line", "form", "stamp", "node", "cause"])
     del found
     cells = cells.set_index("line").sort_index(kind="stable")
-    form = cells["form"].replace("ctime", "iso")
+    forms = cells["form"].replace("ctime", "iso")
     problem = f"is not timed like the log's first line. {_WAY_OUT}"
-    refuse_first(form != form.iloc[0], cells["stamp"], problem)
-    time_s, clock = _times(cells["stamp"], form.iloc[0])
+    refuse_first(forms != forms.iloc[0], cells["stamp"], problem)
+    time_s, clock = _times(cells["stamp"], forms.iloc[0])
     frame = cells[["cause"]].assign(time_s=time_s, node=cells["node"].replace("", text.name))
     return Rows((text.name,), frame, clock)
 
@@ -147,12 +148,12 @@ def _cause(error: re.Match[str]) -> str:
 
 def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
     if form == "uptime":
-        time_s = stamps.astype(float).to_numpy()
-        back = pd.Series(time_s < np.maximum.accumulate(time_s) - 60)
+        time_s: Floats = stamps.astype(float).to_numpy(np.float64)
+        back = time_s < np.maximum.accumulate(time_s) - 60
         problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
         refuse_first(back, stamps, problem)
         return time_s, "durations"
-    if form == "iso":
+    if form in ("iso", "unix"):
         return read_times([stamps], None)[0][0], "dates"
     problem = f"has no English month. Set LC_ALL=C. {_WAY_OUT}"
     refuse_first(~stamps.str[:3].str.lower().isin(list(MONTHS)), stamps, problem)
