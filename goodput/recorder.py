@@ -31,7 +31,17 @@ from typing import Literal
 VERSION = 1
 """Of the event log's format."""
 
-Pause = Literal["save_wait", "data_stall", "fast_forward", "node_wait", "queue", "evaluation"]
+Pause = Literal[
+    "save_wait",
+    "data_stall",
+    "fast_forward",
+    "node_wait",
+    "queue",
+    "notice",
+    "planned_stop",
+    "regrow",
+    "evaluation",
+]
 Scope = Literal["process", "node", "cluster"]
 
 

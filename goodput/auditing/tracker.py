@@ -1,0 +1,391 @@
+"""Following a job through its events, so that each second is given to one thing.
+
+The rules are in docs/reference/event-log.md.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from goodput.auditing.attempts import Attempt, Ending
+from goodput.auditing.events import KINDS, Event
+from goodput.auditing.saves import Saves, TierSaves
+from goodput.auditing.windows import FIRST, LATER, TAIL, Windows
+from goodput.errors import InputError
+
+MAX_ATTEMPTS = 200_000
+GRACE_S = 30.0
+"""Ranks that a failure missed may go on reporting steps for this long."""
+HANG_S = 600.0
+"""A job that was silent this long, and for five of its usual reports, had failed before a stop."""
+_MOST_INSTANT_RESTARTS = 5
+_ENDS_A_SAVE = ("notice", "planned_stop", "regrow")
+"""Pauses that include the save made in them."""
+
+
+@dataclass
+class _Stall:
+    tier: TierSaves
+    step: int
+    begin_s: float
+    persisted: bool = False
+
+
+class Tracker:
+    """Feed it events in time order, and then `close` it."""
+
+    def __init__(self) -> None:
+        self.attempts = [Attempt()]
+        self.attempt = self.attempts[0]
+        self.windows = Windows()
+        self.saves = Saves()
+        self.facts: dict[str, int] = {}
+        """The newest value of `steps`, `parameters` and `interval_steps`."""
+        self.first_s: float | None = None
+        self.began_s: float | None = None
+        """When training first began: the ledger starts here."""
+        self.now_s = 0.0
+        self.startup = Attempt()
+        """The start-up before that."""
+        self._phase = "restart"
+        """`training`, `undetected`, or where time goes meanwhile."""
+        self._pause: str | None = None
+        self._stall: _Stall | None = None
+        self._last_stall_s = 0.0
+        """The stall that the job has not trained since."""
+        self._window: defaultdict[int, float] = defaultdict(float)
+        self._window_kind = FIRST
+        self._report = (0, 0.0)
+        """The step of the last step line, and the training time up to the last window since."""
+        self._stride = (1, 0.0)
+        """The steps and seconds between the last two step lines."""
+        self._instant_restarts = 0
+        self._handlers: dict[str, Callable[[Event], None]] = {
+            kind: getattr(self, f"_on_{kind}") for kind in KINDS
+        }
+
+    def take(self, event: Event) -> None:
+        """Account for the time up to `event`, and act on it."""
+        if self.first_s is None:
+            self.first_s = self.now_s = event.time_s
+        event.time_s = max(event.time_s, self.now_s)
+        if event.steps:
+            self.facts["steps"] = event.steps
+        self._handlers[event.kind](event)
+
+    def close(self) -> None:
+        """The logs end."""
+        if self._phase == "undetected":
+            self._move("undetected", "detect")
+        self._end_training()
+        ending = self.attempt.after
+        if self.attempt.from_step is None and ending and ending.kind == "failure":
+            self.attempt.from_step = max(self.saves.newest - ending.rollback_steps, 0)
+
+    # Time
+
+    @property
+    def _is_down(self) -> bool:
+        return self.attempt.after is not None and self.attempt.start_s is None
+
+    def _advance(self, time_s: float, line: str | None = None) -> None:
+        seconds, self.now_s = time_s - self.now_s, time_s
+        line = line or self._pause or ("stall" if self._stall else self._phase)
+        if line != "training":
+            self.attempt.spent_s[line] += seconds
+        elif seconds:
+            self._window[self.saves.writing] += seconds
+
+    def _move(self, source: str, target: str, seconds: float | None = None) -> None:
+        spent_s = self.attempt.spent_s
+        seconds = spent_s[source] if seconds is None else min(seconds, spent_s[source])
+        spent_s[source] -= seconds
+        spent_s[target] += seconds
+
+    def _close_window(self, kind: int, step: int, data_s: float = 0.0) -> None:
+        attempt = self.attempt
+        assert attempt.to_step is not None
+        index = len(self.attempts) - 1
+        self.windows.add(index, kind, (attempt.to_step, step), self._window, data_s)
+        self._report = (self._report[0], self._report[1] + sum(self._window.values()))
+        self._window.clear()
+        attempt.to_step, self._window_kind, self._last_stall_s = step, LATER, 0.0
+
+    def _end_training(self) -> None:
+        if self._window and self.attempt.to_step is not None:
+            self._close_window(TAIL, self.attempt.to_step)
+
+    # Starting
+
+    def _on_info(self, event: Event) -> None:
+        for fact in ("parameters", "interval_steps"):
+            if value := getattr(event, fact):
+                self.facts[fact] = value
+        self.attempt.gpus = event.gpus or self.attempt.gpus
+        self.attempt.nodes = event.nodes or self.attempt.nodes
+        if event.step is not None and self._phase != "training":
+            self._advance(event.time_s)
+            self.attempt.from_step = event.step
+
+    def _on_start(self, event: Event) -> None:
+        if self._phase == "training" or (self.attempt.loaded and not event.printed):
+            self._end(Ending("failure", self.now_s, recorded=False), "downtime")
+        self._advance(event.time_s)
+        if self.attempt.start_s is None:
+            self._move("undetected", "restart")
+            self.attempt.start_s, self._phase = self.now_s, "restart"
+            self._pause = "regrow" if self._pause == "regrow" else None
+        self._on_info(event)
+
+    def _started(self, event: Event) -> None:
+        """Only a process that is starting does this, whether or not the log told of its start."""
+        if self._phase == "training" or self.attempt.start_s is None:
+            self._on_start(Event(event.time_s, "start"))
+        self._advance(event.time_s)
+
+    def _on_load_begin(self, event: Event) -> None:
+        self._started(event)
+        self._phase, self.attempt.loaded = "load", True
+        self.attempt.load_tier = event.tier
+        self._on_info(event)
+
+    def _on_load_end(self, event: Event) -> None:
+        if self._phase == "load":
+            self._advance(event.time_s)
+            self._phase = "restart"
+            self.attempt.load_tier = event.tier or self.attempt.load_tier
+            self._on_info(event)
+
+    def _on_train(self, event: Event) -> None:
+        is_echo = event.printed and self._phase == "training" and self._window_kind == FIRST
+        if not is_echo:
+            self._started(event)
+            step = self.attempt.from_step if event.step is None else event.step
+            self._begin_training(step)
+
+    def _begin_training(self, step: int | None) -> None:
+        """With `step` unknown, the first step line will settle it."""
+        if self.began_s is None:
+            self.began_s, self.startup = self.now_s, self.attempt
+            self.attempt = Attempt(None, gpus=self.startup.gpus, nodes=self.startup.nodes)
+            self.attempt.start_s, self.attempts = self.startup.start_s, [self.attempt]
+        self._phase, self._pause, self._window_kind = "training", None, FIRST
+        if step is not None:
+            self._resume_at(step)
+
+    def _resume_at(self, step: int) -> None:
+        reached = self._reached()
+        attempt = self.attempt
+        attempt.follows_gap = reached is not None and step > reached + 2 * self._stride[0]
+        attempt.from_step = attempt.to_step = step
+        holder = self.saves.resume(step)
+        attempt.load_tier = attempt.load_tier or holder
+        self._report = (step, 0.0)
+
+    def _reached(self) -> int | None:
+        return next((a.to_step for a in reversed(self.attempts) if a.to_step is not None), None)
+
+    # Training
+
+    def _on_step(self, event: Event) -> None:
+        step = event.step
+        assert step is not None
+        if not self._is_training_at(event, step):
+            return
+        self._advance(event.time_s)
+        self._stall = self._pause = None
+        reported, since_s = self._report
+        since_s += sum(self._window.values())
+        if event.step_time_s and step > reported and self._window_kind == LATER:
+            self._set_aside(since_s - event.step_time_s * (step - reported), since_s)
+        if step > (self.attempt.to_step or 0):
+            self._close_window(self._window_kind, step, event.data_stall_s or 0.0)
+        if step > reported and self.attempt.from_step != reported:
+            self._stride = (step - reported, since_s)
+        self._report = (step, 0.0)
+
+    def _set_aside(self, seconds: float, of_s: float) -> None:
+        """The trainer's own timer ran for less than the clock: evaluation, as a rule."""
+        window_s = sum(self._window.values())
+        if seconds > 0.01 * of_s + 0.1 and window_s > seconds:
+            self.attempt.spent_s["evaluation"] += seconds
+            for tiers in self._window:
+                self._window[tiers] *= 1 - seconds / window_s
+
+    def _is_training_at(self, event: Event, step: int) -> bool:
+        """Whether the job has got to `step` by training. Sees restarts that no line announces."""
+        attempt = self.attempt
+        if self._phase == "training" and attempt.to_step is not None:
+            silent_s = event.time_s - self.now_s
+            if step < attempt.to_step:
+                if event.printed and silent_s < 1 and attempt.to_step - step <= self._stride[0]:
+                    return False  # Another rank's copy of an earlier line.
+                self._instant_restarts += silent_s < 2 * self._stride[1]
+                self._end(Ending("failure", self.now_s, recorded=False), "downtime")
+            elif event.opens_file and event.printed and self._is_long(silent_s, step):
+                self._end(Ending("unknown", self.now_s, recorded=False), "downtime")
+            else:
+                return event.printed or step > attempt.to_step or event.kind != "step"
+        elif self._is_down and attempt.after:
+            is_straggler = event.time_s - attempt.after.time_s < GRACE_S
+            if is_straggler and step >= (self._reached() or 0):
+                return False
+        self._resume_unannounced(event, step)
+        return True
+
+    def _is_long(self, silent_s: float, step: int) -> bool:
+        steps, seconds = self._stride
+        usual_s = seconds / steps * max(step - (self.attempt.to_step or 0), steps)
+        return seconds > 0 and silent_s > 3 * usual_s + 5
+
+    def _resume_unannounced(self, event: Event, step: int) -> None:
+        if self._instant_restarts > _MOST_INSTANT_RESTARTS:
+            raise InputError(
+                "the step number keeps jumping back with no time for a restart, as when two jobs "
+                "write at once. Give the logs of one job."
+            )
+        attempt = self.attempt
+        known = attempt.from_step is not None and attempt.from_step < step
+        if self.began_s is None and self._phase != "training":
+            # Nothing shows when the steps before this one began, so the ledger starts here.
+            self._advance(event.time_s)
+            self._begin_training(step)
+            self._window_kind = LATER
+            return
+        if self._phase != "training":
+            self._move("undetected", "detect")
+            attempt.announced = attempt.start_s is not None
+            attempt.start_s = attempt.start_s or self.now_s
+            self._begin_training(None)
+        # It resumed no more than one report ago: from the newest copy, if that fits.
+        earliest = max(step - self._stride[0], 0)
+        copy = self.saves.newest if earliest <= self.saves.newest < step else earliest
+        self._resume_at(attempt.from_step if known and attempt.from_step is not None else copy)
+
+    def _on_pause_begin(self, event: Event) -> None:
+        self._advance(event.time_s)
+        if self._phase == "undetected":
+            self._notice_failure()
+        self._pause = event.reason
+
+    def _on_pause_end(self, event: Event) -> None:
+        if self._pause:
+            self._advance(event.time_s)
+            self._pause = None
+
+    # Saving
+
+    def _on_save_begin(self, event: Event) -> None:
+        step = self.attempt.to_step if event.step is None else event.step
+        if step is None or self._phase != "training" or not self._is_training_at(event, step):
+            return
+        if event.printed and self.saves.tier(event.tier).last_step == step:
+            return
+        self._advance(event.time_s)
+        tier = self.saves.begin(event, step, periodic=self._pause not in _ENDS_A_SAVE)
+        if step > (self.attempt.to_step or 0):
+            self._close_window(self._window_kind, step)
+        elif tier.background:
+            for tiers in [tiers for tiers in self._window if tiers & tier.bit]:
+                self.attempt.spent_s["save_wait"] += self._window.pop(tiers)
+        self._stall = _Stall(tier, step, self.now_s)
+
+    def _on_save_end(self, event: Event) -> None:
+        if stall := self._stall:
+            self._advance(event.time_s)
+            self._stall = None
+            if self._pause not in _ENDS_A_SAVE:
+                stall.tier.stalls_s.append(self.now_s - stall.begin_s)
+                self._last_stall_s = self.now_s - stall.begin_s
+            self.saves.end(stall.tier, stall.step, self.now_s, event.background)
+            if stall.persisted:
+                self.saves.persisted(Event(0, "persisted", stall.step, stall.tier.name), self.now_s)
+
+    def _on_persisted(self, event: Event) -> None:
+        if self._phase != "training":
+            return
+        self._advance(event.time_s)
+        ended, stall = self.saves.persisted(event, self.now_s), self._stall
+        if stall and ended and ended[0] is stall.tier and not self._pause:
+            # The save began by waiting for this write.
+            self._move("stall", "save_wait", self.now_s - stall.begin_s)
+            stall.begin_s = self.now_s
+        elif stall and not ended and event.step == stall.step:
+            stall.persisted |= event.tier in (None, stall.tier.name)
+
+    def _on_dropped(self, event: Event) -> None:
+        if self._phase == "training":
+            self._advance(event.time_s)
+            self.saves.drop(event)
+            if self._stall and event.tier in (None, self._stall.tier.name):
+                self._stall = None
+
+    # Ending
+
+    def _end(self, ending: Ending, phase: str) -> None:
+        self._end_training()
+        self.attempt.ending = ending
+        self.saves.interrupt(ending.scope)
+        if len(self.attempts) == MAX_ATTEMPTS:
+            raise InputError(
+                f"the logs hold more than {MAX_ATTEMPTS:,} restarts, the limit. Audit a part."
+            )
+        self.attempt = Attempt(ending, gpus=self.attempt.gpus, nodes=self.attempt.nodes)
+        self.attempts.append(self.attempt)
+        self._pause = "regrow" if self._pause == "regrow" and ending.kind == "stop" else None
+        self._phase, self._stall, self._last_stall_s = phase, None, 0.0
+
+    def _on_failure(self, event: Event) -> None:
+        earlier = self.attempt.after
+        if self._is_down and event.printed:
+            return
+        self._advance(event.time_s)
+        if self._phase == "undetected" and earlier:
+            earlier.rollback_steps += event.rollback_steps
+            self.saves.interrupt(event.scope)
+            return
+        ending = Ending("failure", self.now_s, event.cause, event.scope, event.rollback_steps)
+        self._end(ending, "undetected")
+
+    def _notice_failure(self) -> None:
+        self._move("undetected", "detect")
+        self._phase = "restart"
+
+    def _on_detected(self, event: Event) -> None:
+        if self._phase == "undetected":
+            self._advance(event.time_s)
+            self._notice_failure()
+        elif not self._is_down:
+            self._end_in_silence(event, Ending("failure", self.now_s, event.cause, event.scope))
+        elif self._phase == "downtime" and event.timed:
+            self._end_silence(event)
+
+    def _end_in_silence(self, event: Event, ending: Ending) -> None:
+        ending.rollback_steps = event.rollback_steps
+        self._end(ending, "downtime")
+        if event.timed:
+            self._end_silence(event)
+
+    def _end_silence(self, event: Event) -> None:
+        """It may have trained for up to one more report. After that it had certainly failed."""
+        self._advance(min(event.time_s, self.now_s + self._stride[1]), "downtime")
+        self._advance(event.time_s, "detect")
+        self._phase = "restart"
+
+    def _on_stop(self, event: Event) -> None:
+        if self._is_down and event.printed:
+            return
+        silent_s = event.time_s - self.now_s
+        is_watched = self._phase == "training" and not self._pause and self._stride[1] > 0
+        if event.printed and is_watched and silent_s > max(HANG_S, 5 * self._stride[1]):
+            self._end_in_silence(event, Ending("failure", self.now_s, "hang"))
+            return
+        self._advance(event.time_s)
+        self._move("undetected", "detect")
+        self._move("stall", "planned_stop", self._last_stall_s if event.printed else 0.0)
+        self._end(Ending("stop", self.now_s, event.cause), "queue")
+
+    def _on_finish(self, event: Event) -> None:
+        if not self._is_down:
+            self._advance(event.time_s)
+            self._end(Ending("finish", self.now_s), "downtime")
