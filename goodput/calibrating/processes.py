@@ -1,4 +1,4 @@
-"""Starting torch's launcher as a child, and ending everything that it started.
+"""Starting torch's launcher as a child, and ending everything that it started. In outline:
 
 require_torch("drill")
 with interruptible(), work_folder(None) as scratch:
@@ -9,6 +9,7 @@ with interruptible(), work_folder(None) as scratch:
 
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -101,6 +102,18 @@ def torchrun(
     launcher = [sys.executable, "-m", "torch.distributed.run", *meeting]
     options = [f"--nproc-per-node={ranks}", f"--max-restarts={max_restarts}"]
     return Launch([*launcher, *options, "-m", module, *arguments], environment)
+
+
+def death_of(who: str, exit_code: int) -> str:
+    """A sentence on a process that ended by itself. A negative code is a signal."""
+    if exit_code >= 0:
+        return f"{who} died with exit code {exit_code}."
+    causes: dict[int, str] = {
+        signal.SIGKILL: " If nobody killed it, memory ran out: give a smaller size.",
+        signal.SIGBUS: " /dev/shm may be full: enlarge it, or give a smaller size.",
+    }
+    name = next((s.name for s in signal.Signals if s == -exit_code), f"signal {-exit_code}")
+    return f"{who} died of {name}.{causes.get(-exit_code, '')}"
 
 
 class Child:

@@ -13,8 +13,6 @@ from goodput.formats.base import Notice
 from goodput.formats.calibration import Calibration, Fit, Measurement, Target, Writers
 from goodput.spelling import counted, format_number, format_size
 
-MAX_FIT_ERROR = 0.3
-"""A fit that missed its held-out size by more is not used."""
 FAR = 4.0
 """The held-out check reaches this many times the size that was fitted."""
 FLAT_GROWTH = 0.2
@@ -110,14 +108,13 @@ def _scaled(
         stall_s = max(costs.stall_s * growth.write, least_write_s - persist_s)
     # A write that the store's ceiling holds back is taken to vary as much as the measured ones.
     slowest = (costs.slowest_persist_s or 0.0) / costs.persist_s if costs.persist_s else 1.0
-    memory_bytes = costs.host_memory_bytes
     return replace(
         costs,
         stall_s=stall_s,
         persist_s=persist_s,
         load_s=max(costs.load_s * growth.load, least_load_s),
         slowest_persist_s=persist_s * slowest,
-        host_memory_bytes=None if memory_bytes is None else memory_bytes * growth.memory,
+        host_memory_bytes=_host_memory_bytes(run, layout),
         note=_note(run, layout, growth),
         warnings=(
             *_extrapolation_warnings(run, layout, growth),
@@ -136,14 +133,13 @@ class _Growth:
     write: float
     load: float
     copy: float
-    memory: float
 
 
 def _growth(run: _Run, layout: Layout) -> _Growth:
     measured, target = run.measurement, run.target
     whole = layout.size_bytes / measured.size_bytes
     if run.gathers:
-        return _Growth(whole, whole, whole, whole, whole)
+        return _Growth(whole, whole, whole, whole)
     job_ranks_per_node = min(layout.gpus, layout.gpus_per_node)
     crowding = job_ranks_per_node / (run.ranks / run.nodes)
     per_rank = whole * run.ranks / layout.gpus
@@ -152,7 +148,7 @@ def _growth(run: _Run, layout: Layout) -> _Growth:
         tensors = layout.tensors_per_rank / measured.tensors_per_rank
 
     def grown(fit: Fit | None, bytes_growth: float) -> float:
-        if fit is None or not _trusted(fit) or not measured.tensors_per_rank:
+        if fit is None or not fit.trusted or not measured.tensors_per_rank:
             return bytes_growth
         size_bytes, count = measured.size_bytes / run.ranks, measured.tensors_per_rank
         job_s = fit.predict_s(size_bytes * bytes_growth, count * tensors)
@@ -168,12 +164,24 @@ def _growth(run: _Run, layout: Layout) -> _Growth:
         write=grown(target.save_fit, per_rank * crowding / node_rate),
         load=grown(target.load_fit, read * max(crowding, 1.0)),
         copy=grown(target.copy_fit, copied * max(crowding, 1.0)),
-        memory=copied * crowding if "async" in measured.mode else crowding,
     )
 
 
-def _trusted(fit: Fit | None) -> bool:
-    return fit is not None and fit.per_byte_s > 0 and abs(fit.held_out_error) <= MAX_FIT_ERROR
+def _host_memory_bytes(run: _Run, layout: Layout) -> float | None:
+    """One copy of the state that the node stages or gathers, and the rest as so much a rank."""
+    measured, ranks_per_node = run.measurement, min(layout.gpus, layout.gpus_per_node)
+    if measured.host_memory_bytes is None:
+        return None
+
+    def copy_bytes(size_bytes: float, ranks: int, on_node: float) -> float:
+        if "async" not in measured.mode:
+            return size_bytes * run.gathers
+        return size_bytes * on_node / (1 if run.calibration.sharding == "ddp" else ranks)
+
+    measured_copy = copy_bytes(measured.size_bytes, run.ranks, run.ranks / run.nodes)
+    rest_per_rank = max(0.0, measured.host_memory_bytes - measured_copy) * run.nodes / run.ranks
+    job_copy = copy_bytes(layout.size_bytes, layout.gpus, ranks_per_node)
+    return job_copy + rest_per_rank * ranks_per_node
 
 
 def _node_rate(run: _Run, ranks_per_node: int) -> float:
@@ -212,7 +220,7 @@ def _note(run: _Run, layout: Layout, growth: _Growth) -> str:
         return note
     if layout.nodes != run.nodes:
         note += f" and from {counted(run.nodes, 'node')} to {layout.nodes:,}"
-    if layout.tensors_per_rank and not _trusted(run.target.save_fit):
+    if layout.tensors_per_rank and not (run.target.save_fit and run.target.save_fit.trusted):
         note += "; tensors_per_rank is not used, for want of a good fit"
     return note
 

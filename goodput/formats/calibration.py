@@ -15,6 +15,7 @@ from goodput.quantities import LARGEST
 
 MAX_TARGETS = 8
 MAX_MEASUREMENTS = 1_000
+MAX_FIT_ERROR = 0.3
 
 Sharding = Literal["fsdp2", "ddp"]
 _Bytes = Annotated[int, Field(ge=0, le=int(LARGEST))]
@@ -89,7 +90,7 @@ class SweepPoint(Model):
     bytes_per_rank: _Whole
     tensors_per_rank: _Whole
     held_out: bool = False
-    """Whether it was kept out of the fit, to check it."""
+    """Whether it was left out of a first fit, to check that."""
     save_s: tuple[Seconds, ...]
     load_s: tuple[Seconds, ...]
     copy_s: tuple[Seconds, ...]
@@ -102,7 +103,12 @@ class Fit(Model):
     per_byte_s: Seconds
     per_tensor_s: Seconds
     held_out_error: float
-    """Predicted over measured, less 1, at a size that played no part in the fit."""
+    """Predicted over measured, less 1, at the largest size, when that is left out of the fit."""
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it passed that check."""
+        return self.per_byte_s > 0 and abs(self.held_out_error) <= MAX_FIT_ERROR
 
     def predict_s(self, bytes_per_rank: float, tensors_per_rank: float) -> float:
         """The time that the fit gives."""

@@ -1,0 +1,120 @@
+"""A real training loop under FSDP2 or DDP, and the state that it saves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor
+from torch.nn.parallel import DistributedDataParallel
+
+from goodput.formats.calibration import Sharding
+
+from .transformer import Shape, Transformer
+from .world import World
+
+BYTES_PER_PARAMETER = 12
+"""fp32 weights and two fp32 moments."""
+_CPU_TOKENS = 8
+_GPU_TOKENS = 1_024
+
+State = dict[str, Any]
+
+
+def local(tensor: torch.Tensor) -> torch.Tensor:
+    """This rank's part of a tensor."""
+    return tensor.detach().to_local() if isinstance(tensor, DTensor) else tensor.detach()  # type: ignore[attr-defined]
+
+
+def tensors_in(state: object, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """Each tensor of a nested state, by its dotted path."""
+    if isinstance(state, torch.Tensor):
+        yield path, state
+    elif isinstance(state, dict):
+        for key in sorted(state):
+            yield from tensors_in(state[key], f"{path}.{key}" if path else key)
+
+
+def size_of(state: State) -> int:
+    """The bytes of one whole copy."""
+    return sum(tensor.numel() * tensor.element_size() for _, tensor in tensors_in(state))
+
+
+def count_of(state: State) -> int:
+    """The tensors that a rank holds, whole or in part."""
+    return sum(1 for _ in tensors_in(state))
+
+
+class Trainer:
+    """A transformer and its AdamW optimizer, with about `size_bytes` of state."""
+
+    def __init__(self, world: World, sharding: Sharding, size_bytes: float, layers: int) -> None:
+        self.world = world
+        self.shape = Shape.of(size_bytes / BYTES_PER_PARAMETER, layers)
+        self._random = torch.Generator(world.device).manual_seed(world.rank)
+        with torch.device("meta"):  # The whole model need not fit on one rank.
+            model = Transformer(self.shape)
+        if sharding == "fsdp2":
+            mesh = init_device_mesh(world.device.type, (world.ranks,))
+            for module in (*model.blocks, model):
+                fully_shard(module, mesh=mesh)
+        model.to_empty(device=world.device)
+        for parameter in model.parameters():
+            local(parameter).normal_(float(parameter.ndim == 1), 0.02, generator=self._random)
+        self.model: nn.Module = model
+        if sharding == "ddp":
+            device_ids = [world.local_rank] if world.on_gpu else None
+            self.model = DistributedDataParallel(model, device_ids=device_ids)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5)
+        self._replicated = sharding == "ddp"
+
+    def step(self) -> None:
+        """One optimizer step on random tokens."""
+        device = self.world.device
+        length = 1 + (_GPU_TOKENS if self.world.on_gpu else _CPU_TOKENS)
+        tokens = torch.randint(
+            self.shape.vocabulary, (1, length), generator=self._random, device=device
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.world.on_gpu):
+            loss = self.model(tokens)
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()  # With gradients left, get_state_dict leaves AdamW empty.
+
+    def fill(self) -> None:
+        """Give AdamW random moments, as in a long run: some storage compresses zeros away."""
+        self.state()
+        seed = 0 if self._replicated else self.world.rank
+        random = torch.Generator(self.world.device).manual_seed(1_000_003 + seed)
+        for moments in self.optimizer.state.values():
+            local(moments["exp_avg"]).normal_(0, 1e-3, generator=random)
+            local(moments["exp_avg_sq"]).uniform_(1e-6, 1e-5, generator=random)
+
+    def state(self) -> State:
+        """What a checkpoint holds. Its tensors are the live ones."""
+        model, optimizer = get_state_dict(self.model, self.optimizer)
+        return {"model": model, "optimizer": optimizer}
+
+    def restore(self, state: State) -> None:
+        """Take on a loaded state. Tensors load in place, but the learning rate needs this."""
+        set_state_dict(
+            self.model,
+            self.optimizer,
+            model_state_dict=state["model"],
+            optim_state_dict=state["optimizer"],
+        )
+
+    def forget(self) -> None:
+        """Wipe the state, so that a load that misses a part cannot pass for a good one."""
+        wipe(self.state())
+        for group in self.optimizer.param_groups:
+            group["lr"] = 0.0
+
+
+def wipe(state: State) -> None:
+    """Zero every tensor."""
+    for _, tensor in tensors_in(state):
+        local(tensor).zero_()

@@ -1,0 +1,123 @@
+"""`goodput calibrate`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from goodput.cli.output import JsonFlag, progress, say, show
+
+
+def command(
+    path: Annotated[
+        list[str],
+        typer.Option(
+            metavar="[NAME=]DIR",
+            help="Where checkpoints go: a folder or s3://BUCKET/PREFIX. Repeat it for more tiers.",
+        ),
+    ],
+    size: Annotated[
+        str | None,
+        typer.Option(
+            "--size",
+            metavar="SIZE",
+            help="The whole state, over all ranks. Default: 2GB a GPU, or 256MB on CPUs.",
+        ),
+    ] = None,
+    ranks: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Ranks on each node. Default: every GPU, or 2 on CPUs."),
+    ] = None,
+    like: Annotated[
+        str | None,
+        typer.Option(metavar="CHECKPOINT", help="Measure one node's share of this DCP checkpoint."),
+    ] = None,
+    parameters: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Measure one node's share of this model, such as 70B."),
+    ] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="N", help="The job's GPUs, for --parameters or --like.")
+    ] = None,
+    gpus_per_node: Annotated[
+        str | None, typer.Option(metavar="N", help="The job's. Default: this node's, or 8.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST",
+            help="Some of: torch-save, dcp-sync, dcp-async-thread, dcp-async-process, "
+            "dcp-async-pinned, sweep, restart, fewer-ranks, writers, reads. Default: all.",
+        ),
+    ] = None,
+    repeats: Annotated[
+        str | None, typer.Option(metavar="N", help="Samples of each timing. Default: 3.")
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="End within this time, such as 2m, measuring less."),
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="cuda|cpu", help="Default: GPUs where there are any.")
+    ] = None,
+    sharding: Annotated[
+        str | None, typer.Option(metavar="fsdp2|ddp", help="How ranks hold it. Default: fsdp2.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Default: calibration.json, with a number if that exists.",
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time real checkpoint saves and restores on this machine's storage.
+
+    It trains a transformer in a new subfolder of --path, saves it in each mode, and removes the
+    subfolder. For several nodes, start it with `srun --ntasks-per-node=1` or `torchrun -m goodput`.
+
+    \b
+    Example:
+      goodput calibrate --path /scratch --size 16GB -o calibration.json
+      goodput calibrate --path nvme=/raid --path s3://bucket/tmp \\
+          --parameters 70B --gpus 2048 --budget 10m
+    """
+    from goodput.calibrating.interrupts import Interrupted
+    from goodput.calibrating.run import calibrate, free_path
+
+    output = output or str(free_path("calibration.json"))
+    begun: set[str] = set()
+    try:
+        with progress("Checking the machine") as relabel:
+
+            def note(case: str, detail: str) -> None:
+                relabel(f"{case}: {detail}" if detail else case)
+                if case not in begun and not sys.stderr.isatty():
+                    say(case)
+                begun.add(case)
+
+            calibration = calibrate(
+                path,
+                output=output,
+                progress=note,
+                size=size,
+                ranks=ranks,
+                like=like,
+                parameters=parameters,
+                gpus=gpus,
+                gpus_per_node=gpus_per_node,
+                only=only,
+                repeats=repeats,
+                budget=budget,
+                device=device,
+                sharding=sharding,
+            )
+    except Interrupted as interrupted:
+        say(" ".join([f"Stopped by {interrupted}.", *getattr(interrupted, "__notes__", ())]))
+        raise typer.Exit(interrupted.exit_code) from None
+    if calibration:
+        show(calibration, as_json)
+        say(f"Wrote {output}. Give it to `goodput plan` as --calibration.")
