@@ -6,7 +6,7 @@ starts is complete at F = R + t + C + L.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,12 +55,20 @@ class LongRun:
     @classmethod
     def of(cls, setup: Setup) -> "LongRun | None":
         """The formulas for `setup`, or None where none is exact."""
-        streams = [stream for stream in setup.streams if isinstance(stream, Renewal)]
-        if not (setup.is_simple and streams and len(streams) == len(setup.streams)):
+        formula = cls.by_mean_rate(setup)
+        shapes = [stream.shape for stream in setup.streams if isinstance(stream, Renewal)]
+        if not formula or len(shapes) < len(setup.streams):
             return None
-        tier, kind = setup.tiers[0], setup.kinds[0]
-        if any(stream.shape != 1 for stream in streams) and (len(streams) > 1 or kind.detect_s):
+        if set(shapes) != {1} and (len(shapes) > 1 or formula.detect_s):
             return None
+        return replace(formula, shape=shapes[0])
+
+    @classmethod
+    def by_mean_rate(cls, setup: Setup) -> "LongRun | None":
+        """As if the gaps were exponential, which is all that the first-order formula asks."""
+        if not (setup.is_simple and setup.streams and all(s.rate_per_s for s in setup.streams)):
+            return None
+        streams, tier, kind = setup.streams, setup.tiers[0], setup.kinds[0]
         return cls(
             mtbf_s=1 / sum(stream.rate_per_s for stream in streams),
             stall_s=tier.stall_s,
@@ -68,7 +76,6 @@ class LongRun:
             slowdown=tier.slowdown,
             recover_s=kind.restart_s + tier.load_s,
             detect_s=kind.detect_s,
-            shape=streams[0].shape,
         )
 
     def goodput(self, interval_s: float) -> float:

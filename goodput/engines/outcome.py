@@ -94,8 +94,11 @@ class Outcome:
         return float(np.quantile(self.walls_s, share))
 
     def gain_over(self, other: "Outcome") -> tuple[float, float]:
-        """The gain in goodput and its 95% margin, paired run by run."""
-        return self.goodput - other.goodput, _margin95(self._influence - other._influence)
+        """The gain in goodput and its 95% margin, paired run by run if both have as many."""
+        mine, others = self._influence, other._influence
+        if self.runs == other.runs:
+            return self.goodput - other.goodput, _margin95(mine - others)
+        return self.goodput - other.goodput, math.hypot(_margin95(mine), _margin95(others))
 
     @property
     def _influence(self) -> Floats:

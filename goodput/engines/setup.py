@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from goodput.failures.events import Stream
+from goodput.failures.replay import Replay
 
 PROCESS, NODE, CLUSTER = range(3)
 """Scopes, narrowest first."""
@@ -95,6 +96,11 @@ class Setup:
     def is_random(self) -> bool:
         """Whether runs differ."""
         return any(stream.is_random for stream in self.streams)
+
+    @property
+    def replays(self) -> bool:
+        """Whether a trace is among the sources. Its runs are slower to draw."""
+        return any(isinstance(stream, Replay) for stream in self.streams)
 
     @property
     def is_simple(self) -> bool:

@@ -33,7 +33,7 @@ class Event:
 
     time_s: float
     kind: EventKind
-    """A `save` of a tier begins, and ends as a `copy` or is lost in a `drop`."""
+    """`save`: a tier's stall begins. `copy`: its write has ended. `drop`: one in flight is lost."""
     step: float
     """The step saved or resumed from; for a failure, how far the job had come."""
     tier: str | None = None

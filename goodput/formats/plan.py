@@ -70,6 +70,7 @@ class Current(Model):
     """Today's intervals, and what the plan gains over them."""
 
     interval_steps: dict[str, int]
+    modes: dict[str, str]
     goodput: float
     long_run_goodput: float | None
     first_order_goodput: float | None
@@ -87,6 +88,8 @@ class Sensitivity(Model):
     mtbf_s: float
     goodput: float
     """Of this plan."""
+    spares_run_out: bool = False
+    """Whether waiting for repairs is then the largest loss."""
     best_goodput: float
     """Of the best plan for that MTBF."""
     best_interval_steps: dict[str, int]
@@ -177,7 +180,7 @@ class PlanFile(Document):
     daly_s: float | None
     wall_s: float
     finish: Finish | None
-    """Null if some runs never finish."""
+    """Null if the job does not finish."""
     failures: float
     ledger_s: dict[str, float]
     causes_s: dict[str, float]

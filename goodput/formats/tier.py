@@ -32,11 +32,13 @@ class Tier(Model):
     interval_steps: PositiveCount | None = None
     """Today's interval, in optimizer steps."""
     keep: PositiveCount | None = None
-    """Copies kept today. Default: all."""
+    """Copies kept. Without it the planner picks, and a simulation keeps all."""
     drains_from: Name | None = Field(None, alias="from")
     """An earlier tier whose finished copy fills this one in the background, with no stall."""
     mode: TierMode | None = None
     """How it is saved. Without it the planner picks the best that it has costs for."""
+    current_mode: TierMode | None = None
+    """Today's mode, for the gain over today, where `mode` leaves the planner a choice."""
 
     stall_s: Duration | None = Field(None, alias="stall")
     """Training stops for this long at each save."""

@@ -46,9 +46,9 @@ def cause_rows(causes_s: Mapping[str, float], wall_s: float) -> list[Row]:
 
 
 def saving_words(gpu_hours: float | None, money: float | None) -> str:
-    """`, 1,200 GPU-hours, 3,000 in money`, as far as they are known."""
+    """`, 1,200 GPU-hours, worth 3,000`, as far as they are known."""
     hours = "" if gpu_hours is None else f", {format_number(gpu_hours)} GPU-hours"
-    return hours + ("" if money is None else f", {format_number(money)} in money")
+    return hours + ("" if money is None else f", worth {format_number(money)}")
 
 
 def input_rows(inputs: tuple[Input, ...]) -> list[Row]:

@@ -10,6 +10,8 @@ from goodput.formats.base import Model, validate
 from goodput.formats.source import Source
 
 _HERE = Path(__file__).parent
+TEMPLATE = _HERE / "template.yaml"
+"""What `goodput init` writes."""
 
 
 class Profile(Model):

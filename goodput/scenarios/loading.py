@@ -76,6 +76,7 @@ def scenario_in_force(plan: PlanFile) -> Scenario:
     for tier in data["tiers"]:
         choice = planned[tier["name"]]
         tier.pop("interval", None)
+        tier.pop("current_mode", None)
         tier |= {"interval_steps": choice.interval_steps, "keep": choice.keep}
         if choice.mode != "drain":
             tier["mode"] = choice.mode

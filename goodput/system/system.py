@@ -43,7 +43,8 @@ Choices = tuple[Choice, ...]
 class System:
     """The job, its hazards and its ways to save."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, lenient: bool = False) -> None:
+        """`lenient` waives the limit on failures, for a variation of a scenario that met it."""
         self.scenario = scenario
         counts_nodes = scenario.recovery.spares is not None or scenario.elastic is not None
         self.hazards = hazards_of(scenario, counts_nodes)
@@ -61,7 +62,7 @@ class System:
             )
             if up_s
         }
-        self.max_wall_s = self._max_wall_s()
+        self.max_wall_s = self._max_wall_s(lenient)
 
     @property
     def length_s(self) -> float:
@@ -139,7 +140,7 @@ class System:
         step_s = job.step_s / (1 - job.data_stall) * job.nodes / job.min_nodes
         return step_s + rules.final_save_s(tiers, rules.first_surviving(tiers, CLUSTER))
 
-    def _max_wall_s(self) -> float:
+    def _max_wall_s(self, lenient: bool) -> float:
         """100 times the length or a year; less, down to 20 times, past 100,000 events."""
         rate = sum(stream.rate_per_s for _, stream in self.hazards.sources)
         rate += sum(1 / (up_s + down_s) for up_s, down_s in self.stops.values())
@@ -148,14 +149,15 @@ class System:
             (self.length_s, MAX_EVENTS_IN_LENGTH, "length"),
             (given_s or 0.0, MAX_EVENTS_IN_RUN, "max_wall"),
         ):
-            if time_s * rate > most:
+            if time_s * rate > most and not lenient:
                 raise InputError(
                     f"with a failure or stop every {format_duration(1 / rate)}, the job's {key} "
                     f"of {format_duration(time_s)} holds {format_number(time_s * rate)} of them, "
                     f"and the limit is {most:,}. Check the rate and its unit, or shorten {key}."
                 )
         affordable_s = max(20 * self.length_s, 100_000 / rate if rate else math.inf)
-        return given_s or min(max(100 * self.length_s, YEAR_S), affordable_s)
+        wanted_s = given_s or min(max(100 * self.length_s, YEAR_S), affordable_s)
+        return min(wanted_s, MAX_EVENTS_IN_RUN / rate) if rate else wanted_s
 
 
 def tier_numbers(choices: Choices) -> tuple[TierNumbers, ...]:

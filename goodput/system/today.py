@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from goodput.costs.options import save_options
 from goodput.costs.save_costs import SaveCosts
-from goodput.errors import InputError
+from goodput.errors import InputError, located
 from goodput.formats.base import Notice
 from goodput.formats.scenario import MAX_STEPS
+from goodput.formats.tier import Tier
 from goodput.spelling import counted, format_duration
 from goodput.system.system import Choice, Choices, System
 
@@ -44,13 +46,24 @@ def todays_choices(
                 "multiple to choose for yourself."
             )
             warnings.append(Notice(code="interval-rounded", message=message))
-        costs = (preferred or {}).get(tier.name) or _cheapest(system, tier.name, steps * step_s)
+        with located(f"tiers.{tier.name}.current_mode"):
+            options = _todays_options(system, tier)
+        costs = (preferred or {}).get(tier.name)
+        if costs not in options:
+            costs = _cheapest(system, options, steps * step_s)
+        assert costs
         choices.append(Choice(tier, costs, steps, tier.keep))
         unit = steps
     return tuple(choices), warnings
 
 
-def _cheapest(system: System, name: str, interval_s: float) -> SaveCosts:
+def _todays_options(system: System, tier: Tier) -> list[SaveCosts]:
+    if tier.mode or not tier.current_mode or len(system.options[tier.name]) == 1:
+        return system.options[tier.name]
+    return save_options(system.scenario.job, tier.model_copy(update={"mode": tier.current_mode}))
+
+
+def _cheapest(system: System, options: list[SaveCosts], interval_s: float) -> SaveCosts:
     """By the share of time that a mode costs, to first order."""
     mtbf_s = system.hazards.mtbf_s or float("inf")
 
@@ -58,4 +71,4 @@ def _cheapest(system: System, name: str, interval_s: float) -> SaveCosts:
         lost_s = costs.stall_s + max(costs.slowdown * costs.persist_s, costs.persist_s - interval_s)
         return lost_s / interval_s + (costs.persist_s + costs.load_s) / mtbf_s
 
-    return min(system.options[name], key=waste)
+    return min(options, key=waste)

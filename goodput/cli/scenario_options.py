@@ -1,0 +1,104 @@
+"""The flags that describe a scenario, shared by every command that takes one."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+import typer
+
+from goodput.errors import InputError, located, quoted
+
+ScenarioArgument = Annotated[
+    str | None,
+    typer.Argument(metavar="SCENARIO", help="A scenario file (YAML, TOML or JSON), or a plan."),
+]
+RunsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Runs to simulate. Default: fitted to the job.")
+]
+SeedOption = Annotated[int, typer.Option(metavar="N", help="The seed of the failures.")]
+
+_FLAGS = {
+    "preset": ("NAME", "Start from a bundled scenario; `goodput presets` lists them."),
+    "gpus": ("N", "GPUs in the job."),
+    "gpus_per_node": ("N", "Default 8."),
+    "step_time": ("TIME", "One optimizer step, such as 4s."),
+    "length": ("TIME", "Steps x step time. Default 30d."),
+    "steps": ("N", "In place of --length."),
+    "parameters": ("N", "Such as 70B, at 14 bytes each in a checkpoint."),
+    "checkpoint_size": ("SIZE", "In place of --parameters, such as 980GB."),
+    "gpu_hour_price": ("PRICE", "To give losses and gains in money."),
+    "mtbf": ("TIME", "Mean time between failures of the whole job."),
+    "afr": ("SHARE", "Failures per GPU per year, such as 1%."),
+    "per_1000_node_days": ("N", "Failures per 1000 node-days."),
+    "profile": ("NAME", "A published rate, scaled to the job: llama3, infinitehbd."),
+    "failures": ("FILE", "The failure source that `goodput fit -o` wrote."),
+    "shape": ("N", "Weibull shape of the gaps between failures."),
+    "calibration": ("FILE", "Measured costs, from `goodput calibrate`."),
+    "mode": ("MODE", "Plan for this save mode only, such as dcp-sync or async."),
+    "stall": ("TIME", "Training stops this long at each save."),
+    "persist": ("TIME", "The write then goes on in the background this long."),
+    "slowdown": ("SHARE", "Speed lost while it does, such as 3%."),
+    "load": ("TIME", "Reading a checkpoint back."),
+    "detect": ("TIME", "From a failure until it is noticed."),
+    "restart": ("TIME", "From then until the job can load."),
+    "interval": ("TIME", "Today's interval."),
+    "interval_steps": ("N", "Today's interval, in steps."),
+}
+_SET = typer.Option("--set", metavar="PATH=VALUE", help="Set any field: tiers.nvme.stall=3s.")
+
+
+def with_scenario_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the scenario flags. It takes them as `flags`, ready for `load_scenario`."""
+    kinds: dict[str, Any] = {
+        name: Annotated[str | None, typer.Option(metavar=metavar, help=words)]
+        for name, (metavar, words) in _FLAGS.items()
+    }
+    kinds["set"] = Annotated[list[str] | None, _SET]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in kinds.items()
+    ]
+    own = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "flags"
+    ]
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        flags = {name: value for name in kinds if (value := arguments.pop(name)) is not None}
+        if "set" in flags:
+            flags["set"] = settings_from(flags["set"], "--set")
+        command(flags=flags, **arguments)
+
+    parameters = [own[0], *added, *own[1:]]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
+
+
+def split_assignments(assignments: Iterable[str], flag: str) -> dict[str, str]:
+    """`a=1`, `b=2` as a mapping."""
+    found: dict[str, str] = {}
+    for assignment in assignments:
+        path, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (path and equals):
+            example = "mtbf=1h,3h,6h" if flag == "--vary" else "recovery.restart=5m"
+            raise InputError(f"{flag} {quoted(assignment)} has no value. Write it like {example}.")
+        if path in found:
+            raise InputError(f"{flag} gives {quoted(path)} twice. Keep one.")
+        found[path] = value
+    return found
+
+
+def settings_from(assignments: Iterable[str], flag: str) -> dict[str, Any]:
+    """Values in brackets or braces are YAML, and an empty one or `null` removes the field."""
+    from goodput.files.documents import parse_yaml
+
+    settings: dict[str, Any] = {}
+    for path, value in split_assignments(assignments, flag).items():
+        with located(f"{flag} {path}"):
+            structured = value.startswith(("[", "{")) or value in ("", "null")
+            settings[path] = parse_yaml(value) if structured else value
+    return settings

@@ -1,0 +1,82 @@
+"""Warnings about a recommendation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from goodput.formats.base import Notice
+from goodput.formats.plan import Sensitivity
+from goodput.planner.baseline import Baseline
+from goodput.planner.limits import UNNEEDED_INTERVAL_S, is_needed
+from goodput.spelling import counted, format_duration
+from goodput.system.system import Choices, System, tier_numbers
+
+THIN_HEADROOM = 0.2
+
+
+def headrooms(system: System, choices: Choices) -> list[float | None]:
+    """For each tier, the share by which its write could take longer before saves wait for it."""
+    shares: list[float | None] = []
+    stalls = 0.0
+    for choice, tier in zip(choices, tier_numbers(choices), strict=True):
+        work_s = tier.interval_steps * system.job.step_s / (1 - system.job.data_stall)
+        room_s = (work_s * (1 + stalls) - tier.begin_s) / (1 - tier.slowdown)
+        shares.append(room_s / choice.costs.persist_s - 1 if choice.costs.persist_s else None)
+        stalls += tier.stall_s / work_s
+    return shares
+
+
+def advice(base: Baseline, rate_uncertainty: tuple[Sensitivity, ...]) -> list[Notice]:
+    """What the user should know before acting on these choices."""
+    found = (*_cliffs(base), *_last_tier(base), *_uncertain_rate(base, rate_uncertainty))
+    return [Notice(code=code, message=message) for code, message in found]
+
+
+def _cliffs(base: Baseline) -> Iterator[tuple[str, str]]:
+    for index, headroom in enumerate(headrooms(base.system, base.choices)):
+        if headroom is None or headroom >= THIN_HEADROOM:
+            continue
+        choice, choices = base.choices[index], list(base.choices)
+        persist_s = choice.costs.persist_s * (1 + THIN_HEADROOM)
+        choices[index] = replace(choice, costs=replace(choice.costs, persist_s=persist_s))
+        loss = base.outcome.goodput - base.alternative(base.system, tuple(choices)).outcome.goodput
+        yield (
+            "thin-headroom",
+            f"{choice.tier.name}'s write of {format_duration(choice.costs.persist_s)} leaves "
+            f"{max(headroom, 0):.0%} headroom before the next save must wait for it. A write "
+            f"{THIN_HEADROOM:.0%} slower would cost {100 * max(loss, 0):.1f} points. If writes "
+            "vary, plan with the slowest as persist.",
+        )
+
+
+def _last_tier(base: Baseline) -> Iterator[tuple[str, str]]:
+    system, (*before, last) = base.system, base.choices
+    if last.interval_steps >= system.job.steps:
+        yield (
+            "never-saves",
+            f"a save to {last.tier.name} costs more than it is likely to spare a job this short, "
+            "so none falls within it. To bound the loss all the same, set limits.work_at_risk.",
+        )
+    elif not is_needed(system, last.tier, [choice.tier for choice in before]):
+        bound = "limits.work_at_risk"
+        if not system.scenario.limits.work_at_risk_s:
+            bound = f"a default of {format_duration(UNNEEDED_INTERVAL_S)}"
+        yield (
+            "tier-not-needed",
+            f"no failure in the scenario sends the job back to {last.tier.name}, so its interval "
+            f"comes from {bound}. Add a source of scope {last.tier.survives}, such as a power "
+            "cut, to plan it from a rate.",
+        )
+
+
+def _uncertain_rate(base: Baseline, ends: tuple[Sensitivity, ...]) -> Iterator[tuple[str, str]]:
+    regret = max((end.best_goodput - end.goodput for end in ends), default=0.0)
+    if regret > 0.002:
+        name = base.choices[-1].tier.name
+        steps = sorted(end.best_interval_steps[name] for end in ends)
+        yield (
+            "uncertain-rate",
+            f"the MTBF could be {format_duration(ends[0].mtbf_s)} to "
+            f"{format_duration(ends[1].mtbf_s)} (95% CI), and the best interval {steps[0]:,} to "
+            f"{counted(steps[1], 'step')}. This plan would then miss the best by up to "
+            f"{100 * regret:.1f} points. Fit a longer history.",
+        )

@@ -1,0 +1,42 @@
+"""What becomes of a plan if the failure rate is not what the scenario says."""
+
+from goodput.formats.plan import Sensitivity
+from goodput.planner.baseline import Baseline
+from goodput.planner.variations import Settings, failure_rate_times
+from goodput.scenarios.loading import changed
+from goodput.system.system import System
+
+
+def at_half_and_twice(base: Baseline) -> tuple[Sensitivity, ...]:
+    """Half the MTBF first."""
+    cases = (failure_rate_times(base.system.scenario, factor) for factor in (2.0, 0.5))
+    return tuple(_with(base, settings) for settings in cases if settings)
+
+
+def at_confidence_limits(base: Baseline) -> tuple[Sensitivity, ...]:
+    """With every fitted rate at the high end of its 95% interval, and then at the low end."""
+    fitted = {i: s for i, (s, _) in enumerate(base.system.hazards.sources) if s.rate_ci95}
+    cases = (
+        {
+            f"failures.{index}.rate_factor": source.rate_factor * source.rate_ci95[end]
+            for index, source in fitted.items()
+            if source.rate_ci95
+        }
+        for end in (1, 0)
+    )
+    return tuple(_with(base, settings) for settings in cases if settings)
+
+
+def _with(base: Baseline, settings: Settings) -> Sensitivity:
+    system = System(changed(base.system.scenario, settings), lenient=True)
+    assert system.hazards.mtbf_s
+    kept = base.alternative(system, base.choices)
+    best = max(base.alternative(system), kept, key=lambda option: option.outcome.goodput)
+    losses_s = kept.outcome.ledger_s | {"productive": 0.0}
+    return Sensitivity(
+        mtbf_s=system.hazards.mtbf_s,
+        goodput=kept.outcome.goodput,
+        spares_run_out=max(losses_s, key=losses_s.__getitem__) == "node_wait",
+        best_goodput=best.outcome.goodput,
+        best_interval_steps=best.intervals,
+    )

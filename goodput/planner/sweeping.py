@@ -1,0 +1,155 @@
+"""Varying one or two fields, and planning each case anew."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from goodput.engines.formulas import LongRun
+from goodput.errors import InputError, located
+from goodput.formats.base import Notice, normal_key
+from goodput.formats.plan import TierInUse
+from goodput.formats.scenario import Scenario
+from goodput.planner.baseline import Baseline
+from goodput.planner.planning import plannable
+from goodput.planner.ranges import values_of
+from goodput.planner.search import search
+from goodput.planner.trials import fresh
+from goodput.planner.variations import Settings
+from goodput.quantities import parse_count
+from goodput.results.sweep import Sweep, SweepRow
+from goodput.scenarios.flags import FLAG_SECTIONS
+from goodput.scenarios.loading import ScenarioLike, load_scenario
+from goodput.simulation import check_runs, given_choices
+from goodput.system.cautions import cautions
+from goodput.system.system import System
+from goodput.system.today import todays_choices
+
+MAX_CASES = 2_500
+
+
+def sweep(
+    scenario: ScenarioLike = None,
+    *,
+    vary: Mapping[str, str | Sequence[Any]],
+    runs: int | None = None,
+    seed: int = 0,
+    on_progress: Callable[[float], None] | None = None,
+    **flags: Any,
+) -> Sweep:
+    """Plan the scenario for every value of one or two fields.
+
+    `vary` maps a flag or a dotted path to its values: a list, `"1h,3h,6h"`, or a range such as
+    `"8..131072"` or `"1m..1h:5"`. Where it varies an interval, that interval is simulated.
+    """
+    check_runs(runs, seed)
+    if not 1 <= len(vary) <= 2:
+        raise InputError(
+            f"a sweep varies one or two fields, not {len(vary)}. Give --vary mtbf=1h,3h."
+        )
+    axes = {}
+    for field, values in vary.items():
+        with located(f"--vary {field}"):
+            axes[field if "." in field else normal_key(field)] = values_of(values)
+    if (count := math.prod(map(len, axes.values()))) > MAX_CASES:
+        raise InputError(
+            f"the sweep has {count:,} cases, and the limit is {MAX_CASES:,}. Give fewer."
+        )
+    base = _base(scenario, axes, flags)
+    cases = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    systems = [_case(base, case) for case in cases]  # Every bad value is refused before any work.
+    fixed = any(field.rpartition(".")[2] in ("interval", "interval_steps") for field in axes)
+    rows: list[SweepRow] = []
+    warnings: dict[str, list[tuple[str, Notice]]] = {}
+    for case, system in zip(cases, systems, strict=True):
+        row, notices = _row(system, case, fixed, runs, seed)
+        rows.append(row)
+        for notice in notices:
+            where = ", ".join(f"{field} {value}" for field, value in case.items())
+            warnings.setdefault(notice.code, []).append((where, notice))
+        if on_progress:
+            on_progress(len(rows) / len(cases))
+    return Sweep(
+        fields=tuple(axes),
+        rows=tuple(rows),
+        seed=seed,
+        warnings=tuple(_once(found, len(cases)) for found in warnings.values()),
+    )
+
+
+def resized(scenario: Scenario, gpus: int) -> Settings:
+    """The settings that move a scenario to another number of GPUs, at the same step time.
+
+    A whole job's `mtbf` scales with it, and spares and the elastic minimum keep their share.
+    """
+    job, settings = scenario.job, dict[str, Any]({"job.gpus": gpus})
+    for index, source in enumerate(scenario.failures):
+        if source.mtbf_s and not (source.gpus or source.nodes):
+            if not job.gpus:
+                raise InputError("to scale mtbf, say how many GPUs it was seen on. Give --gpus.")
+            settings[f"failures.{index}.gpus"] = job.gpus
+    share = gpus / (job.gpus or gpus)
+    if job.replica_gpus:
+        settings["job.replica_gpus"] = math.gcd(job.replica_gpus, gpus)
+    if scenario.recovery.spares:
+        settings["recovery.spares"] = math.ceil(scenario.recovery.spares * share)
+    if elastic := scenario.elastic:
+        settings["elastic.min_gpus"] = min(gpus, math.ceil(elastic.min_gpus * share))
+        settings["elastic.regrow_gpus"] = elastic.regrow_gpus and math.ceil(
+            elastic.regrow_gpus * share
+        )
+    return settings
+
+
+def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str, Any]) -> Scenario:
+    """A field that is varied need not also be given."""
+    try:
+        return load_scenario(scenario, **flags)
+    except InputError:
+        firsts = {field: values[0] for field, values in axes.items() if field in FLAG_SECTIONS}
+        firsts.pop("gpus", None)
+        return load_scenario(scenario, **(flags | firsts))
+
+
+def _case(base: Scenario, case: dict[str, str]) -> System:
+    with located(f"--vary {', '.join(f'{field}={value}' for field, value in case.items())}"):
+        flags = {field: value for field, value in case.items() if "." not in field}
+        settings = {field: value for field, value in case.items() if "." in field}
+        gpus = flags.pop("gpus", None) or settings.pop("job.gpus", None)
+        scenario = load_scenario(base, set=settings, read_files=False, **flags)
+        if gpus:
+            moved = resized(scenario, parse_count(gpus))
+            kept = {path: value for path, value in moved.items() if path not in settings}
+            scenario = load_scenario(scenario, set=kept, read_files=False)
+        return plannable(scenario)
+
+
+def _row(
+    system: System, case: dict[str, str], fixed: bool, runs: int | None, seed: int
+) -> tuple[SweepRow, list[Notice]]:
+    choices = given_choices(system)[0] if fixed else search(system, seed, quick=True).choices
+    setup = system.setup(choices)
+    base = Baseline(system, choices, fresh(setup, seed, runs), seed)
+    today = () if fixed else todays_choices(system, {c.tier.name: c.costs for c in choices})[0]
+    formula = LongRun.of(setup)
+    row = SweepRow(
+        values=case,
+        mtbf_s=system.hazards.mtbf_s,
+        tiers=tuple(TierInUse(**system.tier_figures(choice)) for choice in choices),
+        goodput=base.outcome.goodput,
+        goodput_ci95=base.outcome.goodput_ci95,
+        paid_goodput=base.outcome.goodput / system.paid_nodes_share,
+        long_run_goodput=formula and formula.goodput(choices[0].interval_steps * system.job.step_s),
+        current_goodput=base.alternative(system, today).outcome.goodput if today else None,
+        runs=base.outcome.runs,
+    )
+    return row, cautions(system, choices, base.outcome)
+
+
+def _once(found: list[tuple[str, Notice]], cases: int) -> Notice:
+    """One warning for each code, which says where it applies unless that is everywhere."""
+    where, notice = found[0]
+    if len(found) >= cases and all(other == notice for _, other in found):
+        return notice
+    more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
+    return Notice(code=notice.code, message=f"at {where}{more}: {notice.message}")

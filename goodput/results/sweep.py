@@ -1,0 +1,96 @@
+"""The result of `sweep`."""
+
+from typing import TYPE_CHECKING, Any
+
+from goodput.files.spreadsheet import dump_csv
+from goodput.formats.base import Document, Model, Notice
+from goodput.formats.plan import TierInUse
+from goodput.plaintext import table
+from goodput.results import wording
+from goodput.spelling import counted, format_duration
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class SweepRow(Model):
+    """One case, and the best plan for it."""
+
+    values: dict[str, str]
+    mtbf_s: float | None
+    tiers: tuple[TierInUse, ...]
+    goodput: float
+    goodput_ci95: tuple[float, float]
+    paid_goodput: float
+    long_run_goodput: float | None
+    current_goodput: float | None
+    """At today's intervals, where the scenario gives them."""
+    runs: int
+
+
+class Sweep(Document):
+    """A row for each combination of values, the last field varying fastest."""
+
+    fields: tuple[str, ...]
+    rows: tuple[SweepRow, ...]
+    seed: int
+    warnings: tuple[Notice, ...]
+
+    def __repr__(self) -> str:
+        return f"<Sweep: {counted(len(self.rows), 'case')} of {' and '.join(self.fields)}>"
+
+    def __str__(self) -> str:
+        today = any(row.current_goodput is not None for row in self.rows)
+        several = len(self._tier_names) > 1
+        header = [*self.fields, "MTBF", *(self._tier_names if several else ("steps", "interval"))]
+        lines = [[*header, "goodput", "+/-", *["today"] * today]]
+        for row in self.rows:
+            steps = {tier.name: f"{tier.interval_steps:,}" for tier in row.tiers}
+            intervals = [steps.get(name, "-") for name in self._tier_names]
+            intervals += [] if several else [format_duration(row.tiers[0].interval_s)]
+            margin = 50 * (row.goodput_ci95[1] - row.goodput_ci95[0])
+            line = [*row.values.values(), format_duration(row.mtbf_s) if row.mtbf_s else "-"]
+            line += [*intervals, f"{row.goodput:.2%}", f"{margin:.2f}"]
+            line += ["-" if row.current_goodput is None else f"{row.current_goodput:.2%}"] * today
+            lines.append(line)
+        note = "Each tier's interval is in steps. " * several
+        return f"{table(lines, left=0)}\n\n{note}+/- is the 95% CI of the mean, in points."
+
+    def _repr_html_(self) -> str:
+        return wording.as_html(str(self), self.warnings)
+
+    def to_csv(self) -> str:
+        """A row for each case, in seconds and shares."""
+        records = self._records()
+        return dump_csv(list(records[0]), [list(record.values()) for record in records])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The same as a pandas table."""
+        import pandas as pd
+
+        return pd.DataFrame(self._records())
+
+    @property
+    def _tier_names(self) -> list[str]:
+        fullest = sorted(self.rows, key=lambda row: -len(row.tiers))
+        return list(dict.fromkeys(tier.name for row in fullest for tier in row.tiers))
+
+    def _records(self) -> list[dict[str, Any]]:
+        records, names = [], self._tier_names
+        for row in self.rows:
+            record: dict[str, Any] = {**row.values, "mtbf_s": row.mtbf_s}
+            used = {tier.name: tier for tier in row.tiers}
+            for name in names:
+                for key in ("mode", "interval_steps", "interval_s"):
+                    column = f"{name}.{key}" if len(names) > 1 else key
+                    record.setdefault(column, getattr(used.get(name), key, None))
+            record |= {
+                "goodput": row.goodput,
+                "goodput_ci95_low": row.goodput_ci95[0],
+                "goodput_ci95_high": row.goodput_ci95[1],
+                "paid_goodput": row.paid_goodput,
+                "long_run_goodput": row.long_run_goodput,
+                "current_goodput": row.current_goodput,
+            }
+            records.append(record)
+        return records
