@@ -1,0 +1,23 @@
+"""Parses command lines with one release of torchtitan, and prints the checkpoint settings.
+
+Run as: titan_probe.py FOLDER_OF_THE_RELEASE JSON_LIST_OF_COMMAND_LINES
+"""
+
+import importlib
+import json
+import sys
+import types
+from pathlib import Path
+
+if __name__ == "__main__":
+    package = Path(sys.argv[1], "torchtitan")
+    # The package's own __init__ imports every model, and with them GPU-only libraries.
+    sys.modules["torchtitan"] = types.ModuleType("torchtitan")
+    sys.modules["torchtitan"].__path__ = [str(package)]
+    sys.path.insert(0, ".")
+    module = "config_manager" if (package / "config_manager.py").exists() else "config.manager"
+    manager = importlib.import_module(f"torchtitan.{module}").ConfigManager
+    for arguments in json.loads(sys.argv[2]):
+        found = manager().parse_args(arguments).checkpoint
+        is_on = getattr(found, "enable", None) or getattr(found, "enable_checkpoint", False)
+        print(json.dumps([is_on, found.interval, found.async_mode, found.keep_latest_k]))
