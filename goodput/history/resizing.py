@@ -18,8 +18,7 @@ _MOST_COPIES = 100
 def chances_of_a_hit(failures: Failures, watch: Watch, job_nodes: float) -> Floats:
     """For each incident, the chance that it touches a random `job_nodes` of the fleet.
 
-    With k nodes in the incident, that is 1 - C(N - k, n) / C(N, n). A failure of `cluster` scope
-    touches every job.
+    With k nodes in the incident, that is 1 - C(N - k, n) / C(N, n).
     """
     assert watch.nodes
     fleet, unnamed = watch.nodes, -1 - np.arange(len(failures.node))
@@ -34,26 +33,29 @@ def chances_of_a_hit(failures: Failures, watch: Watch, job_nodes: float) -> Floa
         - special.gammaln(spared)
         - special.gammaln(fleet + 1)
     )
-    wide = np.array([kind.scope == "cluster" for kind in failures.kinds])[failures.kind]
-    return np.where(np.bincount(watch.incident, wide) > 0, 1.0, -np.expm1(log_miss))
+    return np.asarray(-np.expm1(log_miss), np.float64)
 
 
 def resized(failures: Failures, watch: Watch, job_nodes: int) -> tuple[float, Weibull | None]:
     """The incidents that the job would have met in the watch, and the shape of their gaps.
 
     As in replay, a smaller job has a random part of the fleet, and a larger one has several
-    independently shifted copies of it. The shape is fitted to a seeded sample of such jobs.
+    independently shifted copies of it; a failure of `cluster` scope meets any job once. The shape
+    is fitted to a seeded sample of such jobs.
     """
     assert watch.nodes
     copies, rest = divmod(job_nodes, watch.nodes)
     chances = chances_of_a_hit(failures, watch, rest) if rest else np.zeros(len(watch.incident_s))
-    expected = copies * len(chances) + float(chances.sum())
+    of_cluster = np.array([kind.scope == "cluster" for kind in failures.kinds])[failures.kind]
+    everywhere = np.bincount(watch.incident, of_cluster) > 0
+    expected = float(np.where(everywhere, 1, copies + chances).sum())
     if copies > _MOST_COPIES or expected < 5 or expected > 20 * _SAMPLED_GAPS:
         return expected, None
     random, at_s = np.random.default_rng(0), watch.clock(watch.incident_s)
     gaps = []
     for _ in range(min(500, int(_SAMPLED_GAPS // expected) + 1)):
-        parts = [at_s] * int(copies) + [at_s[random.random(len(at_s)) < chances]]
+        picked = [np.ones(len(at_s), bool)] * int(copies) + [random.random(len(at_s)) < chances]
+        parts = [at_s[picked[0] | everywhere], *(at_s[more & ~everywhere] for more in picked[1:])]
         shifted = [(part + random.random() * watch.exposure_s) % watch.exposure_s for part in parts]
         met_s = np.sort(np.concatenate(shifted))
         gaps.append(np.diff(met_s, append=met_s[:1] + watch.exposure_s))

@@ -9,6 +9,7 @@ from goodput.history.causes import mix_of
 from goodput.history.classification import Failures
 from goodput.history.exposure import Watch
 from goodput.history.gaps import NONE_SEEN_95
+from goodput.history.readers import plain
 from goodput.history.resizing import resized
 from goodput.history.result import SIGNIFICANT, Fit, Repairs
 from goodput.quantities import DAY_S, HOUR_S, MINUTE_S
@@ -27,7 +28,8 @@ def source_of(
 
     None if there is no rate, or if the records are a fleet's and its size is unknown.
     """
-    if not watch.exposure_s or (not watch.nodes and (failures.node_names or job_nodes)):
+    of_one_job = fit.format == plain.NAME and not failures.node_names and not job_nodes
+    if not watch.exposure_s or not (watch.nodes or of_one_job):
         return None
     met, nodes = float(fit.incidents) or NONE_SEEN_95, watch.nodes
     weibull = fit.weibull if fit.weibull and fit.weibull.p_value < SIGNIFICANT else None

@@ -54,6 +54,10 @@ def test_the_help_and_the_docs_give_the_commands_that_the_errors_give():
     assert EVENTS_COMMAND in how_to
 
 
+def test_the_report_in_the_docs_is_the_examples():
+    assert str(fit(EXAMPLE)) in (ROOT / "docs" / "how-to" / "fit.md").read_text()
+
+
 def test_nothing_heavy_loads_until_a_history_is_read():
     code = "import sys, goodput.history; print({'pandas', 'scipy', 'matplotlib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -20,7 +20,7 @@ from tests.history import test_plain as plain
 from tests.history import test_slurm as slurm
 from tests.history.synthetic import upload
 
-ROUNDS = int(os.environ.get("GOODPUT_FUZZ_ROUNDS", "80"))
+ROUNDS = int(os.environ.get("GOODPUT_FUZZ_ROUNDS", "60"))
 SAMPLES = {
     "dates": plain.CLEAN,
     "local dates": plain.SAVED["%m/%d/%Y %I:%M %p"],

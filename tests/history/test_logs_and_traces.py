@@ -62,6 +62,11 @@ def test_each_file_without_host_names_is_a_node():
     assert (found.failures, found.incidents) == (4, 2)
 
 
+def test_one_nodes_log_is_never_taken_for_a_whole_jobs_failures():
+    with pytest.raises(InputError, match="--nodes"):
+        fit(upload(LOGS["dmesg -T"])).source()
+
+
 def test_a_healthy_log_gives_a_bound():
     found = fit(upload(log(STAMPS["dmesg -T"], [LINES[0], LINES[-1]])), nodes=1)
     assert found.mtbf_ci95_s == (pytest.approx(10 * DAY / 2.9957, rel=1e-4), None)

@@ -167,6 +167,13 @@ def test_the_source_gives_a_job_of_any_size_the_incidents_that_it_would_meet():
     assert "shared-incidents" in codes(fit(history, nodes=100))
 
 
+def test_a_failure_of_the_cluster_meets_a_job_of_any_size_once():
+    history = upload("time,scope\n" + "".join(f"{n}1h,cluster\n" for n in range(1, 9)))
+    for size in (10, 1000):
+        source = fit(history, nodes=100, job_nodes=size, until="100d").source()
+        assert source["per_1000_node_days"] * size / 1000 == pytest.approx(8 / 100)
+
+
 def test_bursts_fade_for_a_job_of_another_size():
     history = durations(renewal(np.random.default_rng(6), 0.5, DAY, 2000 * DAY))
     small, same, large = (

@@ -21,7 +21,7 @@ from goodput.quantities import DAY_S
 
 NAME = "InfiniteHBD"
 
-_BETWEEN = re.compile(r"[\s,]*")
+_BETWEEN = re.compile(r"[\s,]+")
 
 
 def recognises(head: str) -> bool:
@@ -45,7 +45,7 @@ def interpret(rows: Rows, options: Options) -> History:
     events, skipped = rows.frame, rows.skipped.copy()
     opens = events["opens"].to_numpy(bool)
     # Faults on one node can overlap, so an end belongs to a start of the same type.
-    key = events.groupby(["node", "fault"], sort=False).ngroup().to_numpy(np.int64)
+    key = np.asarray(events.groupby(["node", "fault"], sort=False).ngroup(), np.int64)
     end_s, orphan = pair(key, events["time_s"].to_numpy(float), opens)
     skipped["ends of faults that began earlier"] = int(orphan.sum())
     starts = events[opens]
@@ -60,7 +60,7 @@ def _row(event: Any) -> tuple[float, bool, str, str, str]:
     if not isinstance(event, dict):
         raise InputError(f"{quoted(event)} is not an event. It should hold keys and values.")
     days, what, node = event.get("event_time"), event.get("event_type"), event.get("node_id")
-    if type(days) not in (int, float) or not 0 <= days <= MAX_DURATION_S / DAY_S:  # type: ignore[operator]
+    if not (type(days) is float or type(days) is int) or not 0 <= days <= MAX_DURATION_S / DAY_S:
         raise InputError(f"event_time is {quoted(days)}. It should be days from the start.")
     if (what := str(what).strip().lower()) not in ("fault_start", "fault_end"):
         raise InputError(f"event_type is {quoted(what)}. It should be fault_start or fault_end.")
@@ -69,8 +69,8 @@ def _row(event: Any) -> tuple[float, bool, str, str, str]:
     fault = event.get("fault_type")
     parts = [fault.get(k) for k in ("level", "class", "desc")] if type(fault) is dict else [fault]
     cause = str(parts[len(parts) // 2] or "").strip() or "unknown"
-    texts = (str(node).strip().lower(), cause, str(parts).lower())
-    return event["event_time"] * DAY_S, what == "fault_start", *map(sys.intern, texts)  # type: ignore[return-value]
+    node, cause, fault = map(sys.intern, (str(node).strip().lower(), cause, str(parts).lower()))
+    return days * DAY_S, what == "fault_start", node, cause, fault
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -89,7 +89,8 @@ def _items(text: Text) -> Iterator[Any]:
     buffer = next(pieces).lstrip()[1:]
     position = items = 0
     while True:
-        position = _BETWEEN.match(buffer, position).end()  # type: ignore[union-attr]
+        if between := _BETWEEN.match(buffer, position):
+            position = between.end()
         if buffer.startswith("]", position):
             if buffer[position + 1 :].strip() or next(pieces, "").strip():
                 raise InputError("there is more after the list of events. Give each list a file.")

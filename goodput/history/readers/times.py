@@ -83,7 +83,7 @@ def _numbers(cells: "pd.Series[str]", unit_s: float | None) -> tuple[Floats, Clo
     pointed = cells.str.replace(r"^([0-9]{10}),", r"\1.", regex=True)
     if not pointed.str.fullmatch(_NUMBER).all():
         return None
-    numbers: Floats = pointed.astype(float).to_numpy(np.float64)
+    numbers = np.asarray(pointed.astype(float), np.float64)
     for scale in (1, 1e-3, 1e-6, 1e-9):
         in_range = _UNIX_S[0] <= numbers.min() * scale and numbers.max() * scale <= _UNIX_S[1]
         if in_range and unit_s in (None, scale):

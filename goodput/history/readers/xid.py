@@ -9,6 +9,7 @@ import pandas as pd
 
 from goodput.errors import InputError, quoted
 from goodput.formats.base import Notice
+from goodput.formats.fields import ScopeName
 from goodput.history.options import Options
 from goodput.history.readers.dates import MONTHS
 from goodput.history.readers.protocol import Rows
@@ -23,7 +24,7 @@ REPEAT_S = 600.0
 """A stuck GPU goes on printing, as seldom as every three minutes."""
 
 _WAY_OUT = "Export with `journalctl -k -o short-iso` or `dmesg -T`."
-_GROUPS = (
+_GROUPS: tuple[tuple[tuple[int, ...], bool, str, ScopeName], ...] = (
     ((48, 62, 64, 74, 79, 95, 109, 119, 120, 140, 143), True, "needs a reset or repair", "node"),
     ((94,), True, "memory fault; the job restarts", "process"),
     ((13, 31, 32, 43, 68), False, "the application's own error", "process"),
@@ -33,7 +34,7 @@ _GROUPS = (
 _KINDS = {
     kind.name: kind
     for kind in (
-        *(Kind(f"Xid {n}", *judged) for numbers, *judged in _GROUPS for n in numbers),  # type: ignore[arg-type]
+        *(Kind(f"Xid {n}", counts, why, scope) for ns, counts, why, scope in _GROUPS for n in ns),
         Kind("off the bus", True, "needs a reset or repair", "node"),
         Kind("SXid fatal", True, "an NVSwitch failed", "node"),
         Kind("SXid other", False, "the NVSwitch went on working", "node"),
@@ -148,7 +149,7 @@ def _cause(error: re.Match[str]) -> str:
 
 def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
     if form == "uptime":
-        time_s: Floats = stamps.astype(float).to_numpy(np.float64)
+        time_s = np.asarray(stamps.astype(float), np.float64)
         back = time_s < np.maximum.accumulate(time_s) - 60
         problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
         refuse_first(back, stamps, problem)
