@@ -8,6 +8,9 @@ from goodput.formats.fields import SCOPES
 from goodput.formats.plan import PlanFile, PlannedTier
 from goodput.spelling import counted, format_duration, format_points
 
+_NEGLIGIBLE = 0.001
+"""The goodput that may be given up to leave another setting as it is."""
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -95,7 +98,9 @@ def fit_schedule(
     is_reduced = bool(schedule.unsupported)
     if interval_steps and interval_steps != schedule.steps:
         schedule = replace(schedule, steps=_nearest(interval_steps, _unit(schedule)))
-        what = f"the interval is {_span(schedule)}, not the plan's {durable.interval_steps:,}"
+        what = f"the interval is {_span(schedule)}, where the plan has {durable.interval_steps:,}"
+        if schedule.steps != interval_steps:
+            what += f" ({interval_steps:,} is no multiple of the local tier's {_unit(schedule):,})"
         schedule = _priced(schedule, "interval-overridden", what)
     schedule = _rounded(schedule, rules, exact=bool(interval_steps))
     return _with_advice(schedule, rules) if is_reduced and not interval_steps else schedule
@@ -121,7 +126,12 @@ def _rounded(schedule: Schedule, rules: Rules, exact: bool) -> Schedule:
     elif rules.divides and rules.divides % steps and not exact:
         low, high = schedule.durable.near_best_steps
         near = [d for d in _divisors(rules.divides) if low <= d <= high and d % unit == 0]
-        options = sorted(near, key=lambda divisor: abs(divisor - steps))[:1]
+        # The plan's near-best range may not hold for what is left of it, so the cost is checked.
+        options = [
+            divisor
+            for divisor in sorted(near, key=lambda divisor: abs(divisor - steps))[:1]
+            if _goodput(replace(schedule, steps=divisor)) >= _goodput(schedule) - _NEGLIGIBLE
+        ]
     if not options:
         return schedule
     best = max((replace(schedule, steps=option) for option in reversed(options)), key=_goodput)

@@ -102,3 +102,12 @@ def test_the_config_given_in_the_plans_place_is_explained(script):
 def test_an_option_with_nowhere_to_go_is_not_dropped_silently():
     assert codes(export(plan_at(), "megatron", keep=2, local_dir="/l")).count("unused-option") == 2
     assert "unused-option" not in codes(export(plan_at(), "lightning", keep=2, save_dir="/s"))
+
+
+def test_plan_takes_todays_interval_from_the_config_that_it_exports_to(script):
+    flags = ("--step-time", "4s", "--mtbf", "3h", "--stall", "30s", "--no-levers", "--runs", "50")
+    out = script.with_name("plan.json")
+    plan = goodput_json("plan", *flags, "--config", script, "-o", out)
+    assert list(plan["current"]["interval_steps"].values()) == [5]
+    export(out, config=script, write=True)
+    assert script.read_text().endswith(f"--save-interval {plan['tiers'][0]['interval_steps']}")

@@ -122,3 +122,12 @@ def test_a_script_that_already_saves_in_time_is_not_told_to(minutes, expected):
     plan = plan_at(scheduler={"time_limit": "4h"}, failures=[{"mtbf": "3h", "notice": "2m"}])
     script = f"t --save o --save-interval 5 --exit-signal-handler --exit-duration-in-mins {minutes}"
     assert {c for c in codes(exported("run.sh", script, plan)) if c.startswith("save-")} == expected
+
+
+def test_a_divisor_that_suits_only_the_whole_plan_is_not_used():
+    plan = two_tier_plan()
+    steps, longest = plan.tiers[1].interval_steps, plan.tiers[1].near_best_steps[1]
+    script = f"train --save o --save-interval 1 --save-retain-interval {longest}"
+    result = exported("run.sh", script, plan)  # Without the local tier, longer is far worse.
+    assert result.tiers[0].interval_steps == steps < longest
+    assert "setting-moved" in codes(result)

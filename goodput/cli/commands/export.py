@@ -9,10 +9,10 @@ from goodput.errors import InputError, located
 
 
 def command(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="From `goodput plan -o`.")],
+    plan: Annotated[str, typer.Argument(help="From `goodput plan -o`.")],
     config: Annotated[
         str | None,
-        typer.Argument(metavar="[CONFIG]", help="Your training config or launch script."),
+        typer.Argument(help="Your training config or launch script."),
     ] = None,
     to: Annotated[
         str | None,
