@@ -132,7 +132,7 @@ class Checkpoints:
         self.interval_steps = tier["interval_steps"]
         self.asynchronous = "async" in tier["mode"]
         self.keep = max(2, tier["keep"])  # A damaged newest one needs another behind it.
-        self.folder, self.recorder = folder, recorder
+        self.folder, self.recorder, self.tidies = folder, recorder, dist.get_rank() == 0
         # A background save that shared the training's group would deadlock with it.
         self.group = dist.new_group(backend="gloo", timeout=timeout)
         self.writing: Any = None
@@ -154,7 +154,7 @@ class Checkpoints:
             else:
                 job.load_state_dict(state)
                 break
-        if dist.get_rank() == 0:
+        if self.tidies:
             for path in damaged:
                 shutil.rmtree(path.with_name(f"damaged-{path.name}"), ignore_errors=True)
                 path.rename(path.with_name(f"damaged-{path.name}"))
@@ -188,7 +188,7 @@ class Checkpoints:
             self._prune()
 
     def _prune(self) -> None:
-        for path in self._complete()[self.keep :] if dist.get_rank() == 0 else ():
+        for path in self._complete()[self.keep :] if self.tidies else ():
             (path / ".metadata").unlink(missing_ok=True)  # First, so that no half looks whole.
             shutil.rmtree(path, ignore_errors=True)
 

@@ -123,7 +123,7 @@ def _summary(path: Path) -> dict[str, Any]:
             f"{path} is larger than {format_size(MAX_BYTES)}, the limit for DCP metadata. Check "
             "that it is the one you meant."
         )
-    memory_bytes, cpu_s = 512_000_000 + 40 * size_bytes, 2 + size_bytes // 1_000_000
+    memory_bytes, cpu_s = 512_000_000 + 25 * size_bytes, 2 + size_bytes // 1_000_000
     reader = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unpickling.py"))]
     summary: dict[str, Any] = {"problem": "it is nested too deep, or takes too long to read"}
     try:

@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -158,3 +160,14 @@ def test_it_needs_no_torch(save, state, tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code, save(state, tmp_path)])
     assert int(output) == PARAMETERS
+
+
+def test_metadata_that_torch_2_11_wrote(tmp_path):
+    # Of {"model": Linear(100, 200, dtype=bfloat16).state_dict(), "step": 7}.
+    shutil.copy(Path(__file__).with_name("torch-2.11.metadata"), tmp_path / ".metadata")
+    (tmp_path / "__0_0.distcp").write_bytes(bytes(44799))
+
+    inspection = inspect_checkpoint(tmp_path)
+
+    assert (inspection.parameters, inspection.size_bytes) == (PARAMETERS, 44799)
+    assert all(code.startswith("no-") for code in codes(inspection))

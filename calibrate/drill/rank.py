@@ -1,0 +1,72 @@
+"""The example training loop as the drill runs it: on the CPU, paced, and noting what it saw."""
+
+import hashlib
+import os
+import pickle
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from goodput.recorder import Recorder
+
+from ..train_loop import Checkpoints, Job, train
+
+_MEETING = timedelta(minutes=10)
+
+
+class PacedJob(Job):
+    """Each step is real, and then waits out `step_time_s`, as a host does for its GPU."""
+
+    def __init__(self, orders: dict[str, Any], notes: Recorder) -> None:
+        ranks = dist.get_world_size()
+        super().__init__(torch.device("cpu"), orders["width"], batch_size=4 * ranks)
+        self.step_time_s, self.notes = orders["step_time_s"], notes
+
+    def train_step(self, inputs: torch.Tensor, targets: torch.Tensor) -> None:
+        end = time.monotonic() + self.step_time_s
+        super().train_step(inputs, targets)
+        if dist.get_rank() == 0:
+            self.notes.record("batch", step=self.step, digest=_digest([inputs])[:16])
+        time.sleep(max(0.0, end - time.monotonic()))
+
+
+class ForgetfulJob(PacedJob):
+    """The common mistake: the loader's position is left out of the checkpoint."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().state_dict().items() if key != "loader"}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state | {"loader": pickle.dumps({})})
+
+
+def run(orders: dict[str, Any], rank: int, attempt: int, notes: Recorder) -> None:
+    """Join this attempt's ranks, train, and note the final weights' digest."""
+    ranks, timeout = int(os.environ["WORLD_SIZE"]), timedelta(seconds=orders["timeout_s"])
+    # A file for each attempt: no port is opened, and no dead rank's address is read.
+    store = dist.FileStore(f"{orders['store']}-{attempt}", ranks)  # type: ignore[attr-defined]
+    # Imports end at different times, which the short timeout must not take for a frozen rank.
+    store.set(f"ready-{rank}", "")
+    store.wait([f"ready-{other}" for other in range(ranks)], _MEETING)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=timeout)
+
+    recorder = Recorder(orders["events"])
+    job = (PacedJob if orders["loader_state"] else ForgetfulJob)(orders, notes)
+    checkpoints = Checkpoints(Path(orders["folder"]), Path(orders["plan"]), recorder, timeout)
+    train(job, checkpoints, orders["steps"], recorder)
+    if job.step < orders["steps"]:
+        raise SystemExit("it was sent SIGTERM")
+    weights = _digest(list(job.model.parameters()))
+    notes.record("weights", rank=rank, digest=weights)
+    dist.barrier()
+
+
+def _digest(tensors: list[torch.Tensor]) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.detach().contiguous().numpy().tobytes())
+    return digest.hexdigest()
