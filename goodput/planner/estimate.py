@@ -10,6 +10,7 @@ down much better than picking the best of many noisy neighbours does.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -157,13 +158,13 @@ class Estimate:
         again = -math.expm1(-rate * self._rollback_steps * self._pace_s)
         return rate * self.system.length_s * again ** min(depth, 100) / 2
 
-    @property
+    @cached_property
     def _rollback_steps(self) -> int:
         if not self.system.job.rolls_back:
             return 0
         return max(kind.rollback_steps for kind in self.system.hazards.kinds)
 
-    @property
+    @cached_property
     def _pace_s(self) -> float:
         return self.system.job.step_s / (1 - self.system.job.data_stall)
 

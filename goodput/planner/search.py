@@ -41,7 +41,8 @@ def search(system: System, seed: int, quick: bool = False, every_tier: bool = Fa
         return _by_formula(system, candidates, seed)
     rates = [a for a in candidates[0].estimate.per_step if a]
     rarest = min(rates) / sum(rates) if rates else 1.0
-    events = min(max(_EVENTS, _RARE_EVENTS / rarest), 4 * _EVENTS) / (3 if quick else 1)
+    events = min(max(_EVENTS, _RARE_EVENTS / rarest), 4 * _EVENTS)
+    events = min(events, _EVENTS) * 0.6 if quick else events
     return _Search(system, Trials(first, seed, events), quick).among(candidates)
 
 

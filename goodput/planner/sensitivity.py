@@ -2,9 +2,13 @@
 
 from goodput.formats.plan import Sensitivity
 from goodput.planner.baseline import Baseline
+from goodput.planner.search import search
+from goodput.planner.trials import Trials
 from goodput.planner.variations import Settings, failure_rate_times
 from goodput.scenarios.loading import changed
 from goodput.system.system import System
+
+_EVENTS = 120_000
 
 
 def at_half_and_twice(base: Baseline) -> tuple[Sensitivity, ...]:
@@ -30,13 +34,16 @@ def at_confidence_limits(base: Baseline) -> tuple[Sensitivity, ...]:
 def _with(base: Baseline, settings: Settings) -> Sensitivity:
     system = System(changed(base.system.scenario, settings), lenient=True)
     assert system.hazards.mtbf_s
-    kept = base.alternative(system, base.choices)
-    best = max(base.alternative(system), kept, key=lambda option: option.outcome.goodput)
-    losses_s = kept.outcome.ledger_s | {"productive": 0.0}
+    choices = search(system, base.seed, quick=True).choices
+    trials = Trials(system.setup(choices), base.seed, _EVENTS, first_run=0)
+    kept, best = (trials.run(system.setup(option)) for option in (base.choices, choices))
+    if kept.goodput >= best.goodput:
+        best, choices = kept, base.choices
+    losses_s = kept.ledger_s | {"productive": 0.0}
     return Sensitivity(
         mtbf_s=system.hazards.mtbf_s,
-        goodput=kept.outcome.goodput,
+        goodput=kept.goodput,
         spares_run_out=max(losses_s, key=losses_s.__getitem__) == "node_wait",
-        best_goodput=best.outcome.goodput,
-        best_interval_steps=best.intervals,
+        best_goodput=best.goodput,
+        best_interval_steps={choice.tier.name: choice.interval_steps for choice in choices},
     )

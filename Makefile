@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: install demo test lint browser benchmarks validation
+
+install: .venv/installed
+
+# torch comes first and by itself, so that nothing else picks a build of it.
+.venv/installed: pyproject.toml requirements/torch.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) -r requirements/torch.txt
+	$(PIP) -e ".[calibrate]"
+	touch $@
+
+# Each old torchtitan gets a folder of its own, since its config parser is tested too.
+.venv/installed-for-tests: .venv/installed $(wildcard requirements/*.txt)
+	$(PIP) -e ".[calibrate,s3]" -r requirements/dev.txt -r requirements/frameworks.txt
+	$(PIP) --no-deps -r requirements/no-deps.txt
+	for release in $$(grep -v '^#' requirements/side-by-side.txt); do \
+	  $(PIP) --no-deps --no-compile --upgrade --target .venv/side-by-side/$$release $$release \
+	  || exit 1; \
+	done
+	touch $@
+
+# The job in examples/demo.yaml is made up. The save and load times are this machine's.
+demo: install
+	mkdir -p demo
+	$(BIN)/goodput calibrate --path demo --size 128MB -o demo/calibration.json
+	$(BIN)/goodput plan examples/demo.yaml --calibration demo/calibration.json \
+	  -o demo/plan.json --plot demo/ettr.png
+	$(BIN)/goodput export demo/plan.json --to megatron
+
+test: lint browser
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The dashboard's tests drive a real Chromium: the system's, or else Playwright's own.
+browser: .venv/installed-for-tests
+	@if command -v chromium || command -v chromium-browser || command -v google-chrome; then :; \
+	elif [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release; then \
+	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
+	else $(BIN)/playwright install chromium; fi
+
+benchmarks: install
+	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.commands
+
+validation: install
+	$(BIN)/python -m benchmarks.validation
