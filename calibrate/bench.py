@@ -79,4 +79,4 @@ class Bench:
 
     def remove(self, name: str) -> float:
         """Delete a checkpoint, and return the seconds that took."""
-        return self.world.timed(lambda: self.world.rank or self.storage.remove(name))
+        return self.world.timed(lambda: None if self.world.rank else self.storage.remove(name))

@@ -11,10 +11,9 @@ import psutil
 
 
 class MemoryGauge:
-    """Create it at rest, before the first save: a reused buffer is extra ever after."""
+    """Keeps the most that any one save added. For a reused buffer, that is the first."""
 
     def __init__(self) -> None:
-        self._rest_bytes = psutil.Process().memory_info().rss
         self._step_bytes = 0
         self._extra_bytes = 0
         self._works = True
@@ -22,6 +21,7 @@ class MemoryGauge:
 
     def reset(self) -> None:
         """Forget the peak so far."""
+        self._rest_bytes = psutil.Process().memory_info().rss
         try:
             Path("/proc/self/clear_refs").write_text("5")
         except OSError:

@@ -9,6 +9,7 @@ from typing import Any
 from goodput.calibrating.protocol import ModeSamples, Outcome, Save
 from goodput.formats.fields import ModeName
 
+from .allocator import new_pages, reuse_pages
 from .bench import Bench
 from .checksums import checksums
 from .memory import MemoryGauge
@@ -26,8 +27,10 @@ def measure_mode(bench: Bench, mode: ModeName) -> Outcome:
     """The first save, the steady ones, and loads of the last."""
     world, trainer = bench.world, bench.trainer()
     saver = saver_for(mode, bench.storage, world)
+    reuse_pages()
     trainer.step()
     trainer.fill()
+    trainer.step()  # The heap has now grown to what steps need.
     gauge = MemoryGauge()
     step_s = _undisturbed_steps(trainer, saver)
     gauge.note_steps()
@@ -79,10 +82,11 @@ def _timed_save(trainer: Trainer, saver: Saver, name: str, gauge: MemoryGauge) -
     """Save, and train on until every rank's write has ended. So no two are ever in flight."""
     world = trainer.world
     gauge.reset()
-    start = world.together()
-    future = saver.save(trainer, name)
-    write = _Write(future) if future else None
-    stalled = world.now()
+    with new_pages():
+        start = world.together()
+        future = saver.save(trainer, name)
+        write = _Write(future) if future else None
+        stalled = world.now()
     gauge.note_save(with_steps=False)
     if write is None:
         return Save(stall_s=world.largest([stalled - start])[0])

@@ -91,14 +91,18 @@ class AsyncSaver(Saver):
     def save(self, trainer: Trainer, name: str) -> Future[Any]:
         writer = self.storage.writer(name)
         writer.per_thread_copy_ahead = 0  # As when the writer stages: nothing is left on the GPU.
+        stager = self._stager or plain_stager()
         write = dcp.async_save(
             trainer.state(),
             storage_writer=writer,
             process_group=self._group,
             async_checkpointer_type=self._type,
-            async_stager=self._stager or plain_stager(),
+            async_stager=stager,
         )
-        return cast(Future[Any], write)  # Only background staging returns something else.
+        assert isinstance(write, Future), "only background staging returns something else"
+        if stager is not self._stager:
+            write.add_done_callback(lambda _: stager.close())  # Or its copy would linger.
+        return write
 
 
 def saver_for(mode: ModeName, storage: Storage, world: World) -> Saver:

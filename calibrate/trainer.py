@@ -60,7 +60,8 @@ class Trainer:
         if sharding == "fsdp2":
             mesh = init_device_mesh(world.device.type, (world.ranks,))
             for module in (*model.blocks, model):
-                fully_shard(module, mesh=mesh)
+                # On CPUs, gathering each layer twice would only make the steps long.
+                fully_shard(module, mesh=mesh, reshard_after_forward=world.on_gpu)
         model.to_empty(device=world.device)
         for parameter in model.parameters():
             local(parameter).normal_(float(parameter.ndim == 1), 0.02, generator=self._random)
@@ -68,7 +69,7 @@ class Trainer:
         if sharding == "ddp":
             device_ids = [world.local_rank] if world.on_gpu else None
             self.model = DistributedDataParallel(model, device_ids=device_ids)
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5, fused=True)
         self._replicated = sharding == "ddp"
 
     def step(self) -> None:

@@ -58,7 +58,7 @@ class Block(nn.Module):
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         normed = self.feed_norm(x)
         fed: torch.Tensor = self.down(functional.silu(self.gate(normed)) * self.up(normed))
-        return x + fed
+        return fed + x
 
 
 class Transformer(nn.Module):

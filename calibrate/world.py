@@ -10,6 +10,8 @@ import torch.distributed as dist
 
 from goodput.calibrating.protocol import Device
 
+from .allocator import new_pages
+
 TIMEOUT = timedelta(minutes=30)
 """For one collective. The other ranks wait in one while rank 0 alone writes a `torch.save`."""
 
@@ -55,9 +57,10 @@ class World:
 
     def timed(self, work: Callable[[], object]) -> float:
         """The seconds that the slowest rank takes, from a common start."""
-        start = self.together()
-        work()
-        return self.largest([self.now() - start])[0]
+        with new_pages():
+            start = self.together()
+            work()
+            return self.largest([self.now() - start])[0]
 
     def largest(self, values: Sequence[float]) -> list[float]:
         """Each value's maximum over the ranks."""

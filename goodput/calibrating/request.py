@@ -199,6 +199,7 @@ def list_cases(request: Request, places: Sequence[Place]) -> list[Case]:
     for name in names:
         kinds = ["restart"] * (name == restart_on) + ["fewer-ranks"]
         if kinds := [kind for kind in kinds if kind in request.only]:
-            cases += [Case(kind=kind, target=name) for kind in ("prepare", *kinds)]
+            cases.append(Case(kind="prepare", target=name))
+            cases += [Case(kind=kind, target=name) for kind in kinds]
     kinds = [kind for kind in ("writers", "reads") if kind in request.only]
     return cases + [Case(kind=kind, target=name) for kind in kinds for name in names]

@@ -98,12 +98,8 @@ def _launch(seat: Seat, device: Device, ranks_per_node: int, scratch: Path) -> L
         launch = Launch(
             [sys.executable, "-m", _RANK, *arguments], rank_environment(scratch) | on_loopback
         )
-    # glibc keeps freed blocks of up to 32 MB for reuse, which makes a small state's copies look
-    # several times faster than a real one's. A fixed threshold turns that off.
-    environment = {**launch.environment, "MALLOC_MMAP_THRESHOLD_": str(128 * 1024)}
-    if device == "cpu":
-        environment["CUDA_VISIBLE_DEVICES"] = ""
-    return Launch(launch.command, environment)
+    no_gpus = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    return Launch(launch.command, {**launch.environment, **no_gpus})
 
 
 def _title(order: Order, index: int) -> str:

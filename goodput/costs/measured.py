@@ -151,8 +151,13 @@ def _growth(run: _Run, layout: Layout) -> _Growth:
         if fit is None or not fit.trusted or not measured.tensors_per_rank:
             return bytes_growth
         size_bytes, count = measured.size_bytes / run.ranks, measured.tensors_per_rank
-        job_s = fit.predict_s(size_bytes * bytes_growth, count * tensors)
-        return job_s / fit.predict_s(size_bytes, count)
+        bytes_s = fit.per_byte_s * size_bytes
+        other_s = fit.predict_s(0, count)
+        if bytes_growth > 1:
+            # The check hardly tests a term that is the lesser part, and this one is multiplied.
+            bytes_s = max(bytes_s, other_s)
+        job_s = bytes_s * bytes_growth + fit.predict_s(0, count * tensors)
+        return job_s / (bytes_s + other_s)
 
     # Under DDP each rank copies and reads the whole state, and writes only its share.
     replicated = run.calibration.sharding == "ddp"

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -14,6 +13,7 @@ from goodput.calibrating.interrupts import Interrupted, interruptible, uninterru
 from goodput.calibrating.processes import Launch, require_torch, supervised
 from goodput.calibrating.workfolder import work_folder
 from goodput.errors import InputError
+from tests.calibrate.running import wait_until
 
 # Leaves a sleeper in a session of its own, as torchrun's workers and DCP's saving process are.
 ORPHANING = """
@@ -26,13 +26,6 @@ sys.exit(3)
 
 def orphaning(then_wait_s):
     return Launch([sys.executable, "-c", ORPHANING, str(then_wait_s)])
-
-
-def wait_until(condition, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def sleeper_in(log):
