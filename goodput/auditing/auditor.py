@@ -97,17 +97,20 @@ def _check_auditable(run: Tracker, readings: list[Reading]) -> None:
         )
         raise InputError(f"{_names(readings)}: no line reports a training step. {hint}")
     rows = run.windows.rows
-    if not any(kind != TAIL and s > 0 for kind, s in zip(rows[1::6], rows[4::6], strict=True)):
+    timed = any(kind != TAIL and s > 0 for kind, s in zip(rows[1::6], rows[4::6], strict=True))
+    used = [reading for reading in readings if reading.events]
+    restarted = any(attempt.to_step is not None for attempt in run.attempts[1:])
+    untimed = [reading for reading in used if not reading.has_clock]
+    if untimed and (len(used) > 1 or restarted or not timed):
+        raise InputError(
+            f"{_names(untimed)}: no line has a date and time like 2026-01-31 23:59:59, so the time "
+            f"between {'runs' if timed else 'steps'} is unknown. Give each run's whole output, "
+            "with its start-up lines. A date that does not begin with the year is not read."
+        )
+    if not timed:
         raise InputError(
             f"{_names(readings)}: no step can be timed. That takes two step lines with their "
             "times, or one after the start of training. Give more of the log."
-        )
-    used = [reading for reading in readings if reading.events]
-    restarted = any(attempt.to_step is not None for attempt in run.attempts[1:])
-    if (untimed := [r for r in used if not r.has_clock]) and (len(used) > 1 or restarted):
-        raise InputError(
-            f"{_names(untimed)}: no line has a date and time, so the time between runs is unknown. "
-            "Give each run's whole output, with its start-up lines, or audit one run alone."
         )
 
 

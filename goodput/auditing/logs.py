@@ -22,7 +22,7 @@ MAX_OPEN_FILES = 64
 """Logs that cover the same moment."""
 REORDER_EVENTS = 5_000
 """A line may stand this many events away from its place in time."""
-_HEAD_LINES = 20
+_HEAD_LINES = 500
 _PROGRESS_LINES = 1 << 17
 
 Progress = Callable[[str], None]
@@ -106,11 +106,15 @@ class Logs:
     def _lines(self, file: Readable, reading: Reading) -> Generator[str, None, None]:
         with open_text(file) as stream:
             while line := stream.readline(MAX_LINE):
+                if "\0" in line and "\ufffd" in line and not reading.events:
+                    reading.hint = "It is not a text file."
+                # A node that dies can leave a hole of zeros where its output was still cached.
+                while line.startswith("\0"):
+                    if not (line := line.lstrip("\0")).endswith("\n"):
+                        line += stream.readline(MAX_LINE - len(line))
                 rest = line
                 while len(rest) == MAX_LINE and rest[-1] != "\n":
                     rest = stream.readline(MAX_LINE)
-                if "\0" in line and not reading.events and "\ufffd" in line:
-                    reading.hint = "It is not a text file."
                 yield line
 
     def _counted(self, lines: Iterable[str], reading: Reading) -> Iterator[str]:

@@ -16,6 +16,8 @@ MAX_SKEW_S = 600.0
 MAX_UNANCHORED = 100_000
 """Events held back while waiting for a stamp that places them."""
 HINT_LINES = 2_000
+_OVERSHOOT_S = 5.0
+"""A timer starts before its line is printed, so its end may seem to pass the next stamp."""
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 _ENDINGS = ("detected", "failure", "stop", "finish")
@@ -83,8 +85,11 @@ class _Clock:
         for event in self.events:
             event.time_s += shift_s
         # Within a whole-second stamp, the sum of the printed durations is the finer clock.
-        if not (self.anchored and elapsed_s and 0 <= self.now_s - stamp_s < digit_s):
+        if not (self.anchored and 0 <= self.now_s - stamp_s < digit_s):
             self.now_s = stamp_s
+        for event in self.events:
+            if 0 < event.time_s - self.now_s < _OVERSHOOT_S:
+                event.time_s = self.now_s
         self.anchored = True
         return shift_s
 

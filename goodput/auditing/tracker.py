@@ -28,6 +28,8 @@ class _Stall:
     tier: TierSaves
     step: int
     begin_s: float
+    repeats: bool
+    """It saves the same step to the same tier again, under another name."""
     persisted: bool = False
 
 
@@ -123,8 +125,9 @@ class Tracker:
                 self.facts[fact] = value
         self.attempt.gpus = event.gpus or self.attempt.gpus
         self.attempt.nodes = event.nodes or self.attempt.nodes
-        if event.step is not None and self._phase != "training":
+        if event.step is not None or not event.printed:
             self._advance(event.time_s)
+        if event.step is not None and self._phase != "training":
             self.attempt.from_step = event.step
 
     def _on_start(self, event: Event) -> None:
@@ -193,12 +196,13 @@ class Tracker:
         if not self._is_training_at(event, step):
             return
         self._advance(event.time_s)
-        self._stall = self._pause = None
         reported, since_s = self._report
         since_s += sum(self._window.values())
         if event.step_time_s and step > reported and self._window_kind == LATER:
             self._set_aside(since_s - event.step_time_s * (step - reported), since_s)
+        # A save's first line can precede its step's, which another rank prints.
         if step > (self.attempt.to_step or 0):
+            self._stall = self._pause = None
             self._close_window(self._window_kind, step, event.data_stall_s or 0.0)
         if step > reported and self.attempt.from_step != reported:
             self._stride = (step - reported, since_s)
@@ -244,11 +248,13 @@ class Tracker:
                 "the step number keeps jumping back with no time for a restart, as when two jobs "
                 "write at once. Give the logs of one job."
             )
-        attempt = self.attempt
-        known = attempt.from_step is not None and attempt.from_step < step
-        if self.began_s is None and self._phase != "training":
+        attempt, stride = self.attempt, self._stride[0]
+        if self._phase == "training" and event.step_time_s:
+            stride = max(round((event.time_s - self.now_s) / event.step_time_s), 1)
+        elif attempt.after is None or self.began_s is None:
             # Nothing shows when the steps before this one began, so the ledger starts here.
-            self._advance(event.time_s)
+            self._advance(event.time_s, "restart")
+            self.began_s = None
             self._begin_training(step)
             self._window_kind = LATER
             return
@@ -257,10 +263,12 @@ class Tracker:
             attempt.announced = attempt.start_s is not None
             attempt.start_s = attempt.start_s or self.now_s
             self._begin_training(None)
-        # It resumed no more than one report ago: from the newest copy, if that fits.
-        earliest = max(step - self._stride[0], 0)
-        copy = self.saves.newest if earliest <= self.saves.newest < step else earliest
-        self._resume_at(attempt.from_step if known and attempt.from_step is not None else copy)
+        if attempt.from_step is not None and attempt.from_step < step:
+            self._resume_at(attempt.from_step)
+        else:
+            # It resumed no more than one report ago: from the newest copy, if that fits.
+            earliest, newest = max(step - stride, 0), self.saves.newest
+            self._resume_at(newest if earliest <= newest < step else earliest)
 
     def _on_pause_begin(self, event: Event) -> None:
         self._advance(event.time_s)
@@ -279,7 +287,7 @@ class Tracker:
         step = self.attempt.to_step if event.step is None else event.step
         if step is None or self._phase != "training" or not self._is_training_at(event, step):
             return
-        if event.printed and self.saves.tier(event.tier).last_step == step:
+        if (repeats := self.saves.tier(event.tier).last_step == step) and event.printed:
             return
         self._advance(event.time_s)
         tier = self.saves.begin(event, step, periodic=self._pause not in _ENDS_A_SAVE)
@@ -288,15 +296,16 @@ class Tracker:
         elif tier.background:
             for tiers in [tiers for tiers in self._window if tiers & tier.bit]:
                 self.attempt.spent_s["save_wait"] += self._window.pop(tiers)
-        self._stall = _Stall(tier, step, self.now_s)
+        self._stall = _Stall(tier, step, self.now_s, repeats)
 
     def _on_save_end(self, event: Event) -> None:
         if stall := self._stall:
             self._advance(event.time_s)
             self._stall = None
             if self._pause not in _ENDS_A_SAVE:
-                stall.tier.stalls_s.append(self.now_s - stall.begin_s)
-                self._last_stall_s = self.now_s - stall.begin_s
+                samples, self._last_stall_s = stall.tier.stalls_s, self.now_s - stall.begin_s
+                earlier_s = samples.pop() if stall.repeats and samples else 0.0
+                samples.append(earlier_s + self._last_stall_s)
             self.saves.end(stall.tier, stall.step, self.now_s, event.background)
             if stall.persisted:
                 self.saves.persisted(Event(0, "persisted", stall.step, stall.tier.name), self.now_s)

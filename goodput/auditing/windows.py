@@ -105,7 +105,7 @@ def split(windows: Windows, sizes: Floats, timed_tiers: int) -> Split:
 
     each = 1 / np.maximum(steps, 1)
     speed = _speeds(sizes[attempt], seconds * each, clean)
-    pace_s = (seconds * speed - data_s) * each
+    pace_s = np.maximum(seconds * speed - data_s, 0) * each
     usual_s, slow_s = _usual_pace(pace_s, steps, clean)
 
     slowdown_s = np.where(disturbed, np.minimum((pace_s - usual_s) * steps / speed, overlap_s), 0)
@@ -183,7 +183,7 @@ def _usual_pace(pace_s: Floats, steps: Floats, clean: Flags) -> tuple[Floats, Fl
     # Step times are skewed, so the median alone would show a slowdown where there is none.
     usual = seen_s <= limit * median_s
     weights = steps[clean][usual]
-    skew = (seen_s[usual] @ weights) / (median_s[usual] @ weights)
+    skew = (seen_s[usual] @ weights) / (median_s[usual] @ weights) if usual.any() else 1.0
     near_s = median_s[np.maximum(np.cumsum(clean) - 1, 0)]
     return near_s * skew, near_s * limit
 

@@ -7,6 +7,7 @@ import typer
 
 from goodput.cli.output import JsonFlag, progress, say, show
 from goodput.errors import InputError
+from goodput.files.atomic import check_writable
 
 
 def command(
@@ -41,14 +42,14 @@ def command(
       goodput audit logs/slurm-*.out -o scenario.yaml
       goodput plan scenario.yaml
     """
-    from goodput.auditing import audit
-    from goodput.files.atomic import check_writable
-
     if output:
         check_writable(output)
         inputs = {Path(file).expanduser().resolve() for file in (*logs, *(patterns or ()))}
         if output.expanduser().resolve() in inputs:
             raise InputError(f"{output} is one of the files to read. Name another for -o.")
+
+    from goodput.auditing import audit
+
     with progress("Reading the logs") as relabel:
         result = audit(
             logs, patterns=patterns or (), timezone=timezone, gpus=gpus, progress=relabel

@@ -1,0 +1,1 @@
+"""Callbacks that record a trainer's run for `goodput audit`. Import the one you need."""
