@@ -95,6 +95,8 @@ class Rank:
     def _survey(self) -> tuple[str, ...]:
         """The targets whose work folder, which the first node made, some node cannot see."""
         meeting = self._meeting
+        if meeting.ranks != meeting.ranks_per_node * int(os.environ["GROUP_WORLD_SIZE"]):
+            meeting.set_once(FATAL, "the nodes have unequal GPUs. Give --ranks, the fewest.")
         for name, folder in self._order.folders.items():
             if not s3.is_s3(folder) and not os.path.isdir(folder):  # noqa: PTH112 - Path's can raise.
                 meeting.store.set(f"unshared/{name}", "yes")

@@ -1,11 +1,4 @@
-"""Starting torch's launcher as a child, and ending everything that it started. In outline:
-
-require_torch("drill")
-with interruptible(), work_folder(None) as scratch:
-    launch = torchrun("some.module", ["--flag"], ranks=2, scratch=scratch)
-    with supervised(launch, scratch / "log") as child:
-        code = child.wait()
-"""
+"""Starting torch's launcher as a child, and ending everything that it started."""
 
 import importlib.util
 import os
