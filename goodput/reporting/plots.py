@@ -1,4 +1,4 @@
-"""`plot`: a plan's ETTR curve or a sweep, as a matplotlib figure."""
+"""`plot`: a plan's ETTR curve, a sweep or a calibration, as a matplotlib figure."""
 
 import os
 
@@ -6,17 +6,34 @@ from matplotlib.figure import Figure
 
 from goodput.errors import InputError
 from goodput.files.pictures import write_picture
+from goodput.formats.calibration import Calibration
 from goodput.formats.plan import PlanFile
+from goodput.reporting.axes import literal
+from goodput.reporting.calibration_chart import calibration_figure
 from goodput.reporting.curve_chart import curve_figure
 from goodput.reporting.sweep_chart import sweep_figure
 from goodput.results.sweep import Sweep
 
 
-def plot(result: PlanFile | Sweep, path: str | os.PathLike[str] | None = None) -> Figure:
-    """Draw a plan's ETTR curve or a sweep, and write it if `path` (.png, .svg, .pdf) is given."""
-    if not isinstance(result, PlanFile | Sweep):
-        raise InputError(f"cannot plot a {type(result).__name__}. Give a plan or a sweep.")
-    figure = curve_figure(result) if isinstance(result, PlanFile) else sweep_figure(result)
+def plot(
+    result: PlanFile | Sweep | Calibration, path: str | os.PathLike[str] | None = None
+) -> Figure:
+    """Draw a plan's ETTR curve, a sweep or a calibration's modes.
+
+    The figure is also written if `path` (.png, .svg or .pdf) is given.
+    """
+    if isinstance(result, PlanFile):
+        figure = curve_figure(result)
+        title = result.scenario.name or "Goodput against the checkpoint interval"
+        figure.suptitle(literal(title, 80))
+    elif isinstance(result, Sweep):
+        figure = sweep_figure(result)
+    elif isinstance(result, Calibration):
+        figure = calibration_figure(result.measurements)
+    else:
+        raise InputError(
+            f"cannot plot a {type(result).__name__}. Give a plan, a sweep or a calibration."
+        )
     if path is not None:
         write_picture(path, figure)
     return figure
