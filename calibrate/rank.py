@@ -25,7 +25,7 @@ from . import case
 from .meeting import FATAL, Meeting
 
 _POLL_S = 0.1
-_SILENCE_S = 20.0
+_SILENCE_S = 10.0
 """A rank on another node that gives no sign of life for this long is taken for dead."""
 
 

@@ -57,8 +57,8 @@ class Block(nn.Module):
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         normed = self.feed_norm(x)
-        fed: torch.Tensor = self.down(functional.silu(self.gate(normed)) * self.up(normed))
-        return fed + x
+        out: torch.Tensor = x + self.down(functional.silu(self.gate(normed)) * self.up(normed))
+        return out
 
 
 class Transformer(nn.Module):

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from goodput.calibrating.machine import Gpu, Seat
 from goodput.calibrating.places import Place
-from goodput.calibrating.protocol import STUDIES, Case, Device
+from goodput.calibrating.protocol import STUDIES, Case, Device, Study
 from goodput.errors import InputError, located, quoted, suggest
 from goodput.formats.base import Model, validate
 from goodput.formats.calibration import Sharding
@@ -191,15 +191,15 @@ def _job(request: Request) -> tuple[float, int, int]:
 
 def list_cases(request: Request, places: Sequence[Place]) -> list[Case]:
     """Every case that was asked for, the most important first."""
-    names = [place.name for place in places]
-    kinds: list[Any] = [kind for kind in (*_MODE_ORDER, "sweep") if kind in request.only]
-    cases = [Case(kind=kind, target=name) for kind in kinds for name in names]
+
+    def asked(*kinds: ModeName | Study, on: Sequence[Place] = places) -> list[Case]:
+        return [Case(kind=k, target=place.name) for k in kinds if k in request.only for place in on]
+
+    cases = asked(*_MODE_ORDER, "sweep")
     # A restart is the same whatever it loads from, so once is enough; all nodes share a store.
-    restart_on = next((place for place in places if place.survives == "cluster"), places[0]).name
-    for name in names:
-        kinds = ["restart"] * (name == restart_on) + ["fewer-ranks"]
-        if kinds := [kind for kind in kinds if kind in request.only]:
-            cases.append(Case(kind="prepare", target=name))
-            cases += [Case(kind=kind, target=name) for kind in kinds]
-    kinds = [kind for kind in ("writers", "reads") if kind in request.only]
-    return cases + [Case(kind=kind, target=name) for kind in kinds for name in names]
+    restart_on = next((place for place in places if place.survives == "cluster"), places[0])
+    for place in places:
+        restarts = asked("restart", on=[place]) if place is restart_on else []
+        if restores := restarts + asked("fewer-ranks", on=[place]):
+            cases += [Case(kind="prepare", target=place.name), *restores]
+    return cases + asked("writers", "reads")

@@ -73,14 +73,19 @@ def _follow(seat: Seat, device: Device, ranks_per_node: int) -> None:
     try:
         run_ranks(None, seat, device, ranks_per_node, harvest, lambda case, detail: None)
     finally:
-        # A rank that was still saving may have made a work folder again, after it was removed.
         if harvest.started and not harvest.finished:
-            with uninterrupted(), suppress(Exception):
-                for folder in harvest.started.folders.values():
-                    if s3.is_s3(folder):
-                        s3.clear(folder)
-                    elif Path(folder).name.startswith(_PREFIX):
-                        shutil.rmtree(folder, ignore_errors=True)
+            for folder in harvest.started.folders.values():
+                with uninterrupted(), suppress(Exception):
+                    _remove_if_abandoned(folder)
+
+
+def _remove_if_abandoned(folder: str) -> None:
+    """A rank that was still saving may have made a work folder again, after it was removed."""
+    if s3.is_s3(folder):
+        if not s3.file_system().exists(f"{folder}/{s3.MARKER}"):
+            s3.clear(folder)
+    elif Path(folder).name.startswith(_PREFIX) and not Path(folder, s3.MARKER).exists():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Lead:
@@ -156,6 +161,7 @@ class _Lead:
         stack.callback(lambda: self._left_behind.extend(str(f) for f in made if os.path.lexists(f)))
         made.append(stack.enter_context(work_folder(place.path, _PREFIX)))
         checks.check_space(place, made[0], self._setup)
+        (made[0] / s3.MARKER).touch()
         return str(made[0])
 
     def _outcomes(self, missing_because: str) -> dict[Case, Outcome]:

@@ -11,6 +11,8 @@ from goodput.errors import InputError
 
 OPTIONS: dict[str, Any] = {"use_listings_cache": False}
 """Other processes write to the same prefix."""
+MARKER = "in-use"
+"""A file that a work folder holds for as long as the process that made it wants it."""
 _SCHEME = "s3://"
 
 
@@ -30,7 +32,7 @@ def file_system() -> Any:
 
 def mark(folder: str) -> None:
     """Write one small object, as proof that the prefix can be written to."""
-    file_system().pipe_file(f"{folder}/probe", b"goodput calibrate\n")
+    file_system().pipe_file(f"{folder}/{MARKER}", b"goodput calibrate\n")
 
 
 def remove(folder: str) -> None:

@@ -15,6 +15,7 @@ from goodput.spelling import counted, format_number, format_size
 
 FAR = 4.0
 """The held-out check reaches this many times the size that was fitted."""
+MANY_RANKS = 1_000
 FLAT_GROWTH = 0.2
 """Nodes that add less than this share of their own bandwidth have met the store's ceiling."""
 _CARRIED = ("tmpfs", "warm-cache", "noisy-samples", "incomplete", "small-state")
@@ -225,6 +226,8 @@ def _note(run: _Run, layout: Layout, growth: _Growth) -> str:
         return note
     if layout.nodes != run.nodes:
         note += f" and from {counted(run.nodes, 'node')} to {layout.nodes:,}"
+    if layout.gpus >= MANY_RANKS > run.ranks:
+        note += "; DCP's planning on so many ranks comes on top"
     if layout.tensors_per_rank and not (run.target.save_fit and run.target.save_fit.trusted):
         note += "; tensors_per_rank is not used, for want of a good fit"
     return note

@@ -50,6 +50,17 @@ def keys_in(client):
     return [entry["Key"] for entry in client.list_objects_v2(Bucket="bucket")["Contents"]]
 
 
+def under_srun(node, port):
+    return {
+        "SLURM_JOB_ID": "7",
+        "SLURM_STEP_NUM_NODES": "2",
+        "SLURM_STEP_NUM_TASKS": "2",
+        "SLURM_NODEID": str(node),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+    }
+
+
 def on_two_nodes(tmp_path, command_of, environment_of):
     with ExitStack() as stack:
         nodes = [
@@ -96,26 +107,39 @@ def test_two_torchrun_agents_measure_a_shared_folder_and_s3(tmp_path, store):
 @needs_mounts
 def test_under_srun_a_disk_that_nodes_do_not_share_is_measured_on_the_first(tmp_path, environment):
     (tmp_path / "nvme").mkdir()
-    slurm = {
-        "SLURM_JOB_ID": "7",
-        "SLURM_STEP_NUM_NODES": "2",
-        "SLURM_STEP_NUM_TASKS": "2",
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port()),
-    }
+    port = free_port()
     paths = ("--path", tmp_path / "nvme", "--path", tmp_path / "shared")
     command = [*GOODPUT, "calibrate", *paths, *SMALL, "--ranks=1", "--only=dcp-sync", "--json"]
 
     result = on_two_nodes(
         tmp_path,
         lambda node: [*(with_tmpfs(tmp_path / "nvme", "size=1m") if node else ()), *command],
-        lambda node: environment | slurm | {"SLURM_NODEID": str(node)},
+        lambda node: environment | under_srun(node, port),
     )
 
     assert [(t["ranks"], t["nodes"]) for t in result["targets"]] == [(1, 1), (2, 2)]
     assert result["targets"][0]["survives"] == "process"
     sizes = [measurement["size_bytes"] for measurement in result["measurements"]]
     assert sizes == pytest.approx([4e6, 8e6], rel=0.02)
+
+
+def test_the_first_node_notices_when_another_is_gone(tmp_path, environment):
+    port, environment = free_port(), environment | loopback_environment()
+    flags = (*SMALL, "--ranks=1", "--only=dcp-sync,dcp-async-process")
+    command = [*GOODPUT, "calibrate", "--path", tmp_path / "shared", *flags]
+    with (
+        running(command, tmp_path / "node0", environment | under_srun(0, port)) as first,
+        running(command, tmp_path / "node1", environment | under_srun(1, port)) as second,
+    ):
+        first.until("[2/2]")
+        second.descendants()
+        second.process.terminate()
+        second.finish(expect=143)
+        first.finish(expect=1)
+
+    assert "rank 1 has stopped answering" in first.stderr
+    assert "The finished measurements are in calibration.json." in first.stderr
+    assert not (tmp_path / "shared").exists()
 
 
 def test_a_missing_bucket_is_refused_and_not_created(tmp_path, store):
