@@ -89,7 +89,10 @@ def main():
                     flush=True,
                 )
             (start_s, _), (small_s, small_bytes), (large_s, large_bytes) = results
-            ratio = (large_s - start_s) / max(small_s - start_s, 1e-9)
+            if small_s < 1.5 * start_s:
+                print("  too small to tell from Python's start-up: raise --size")
+                continue
+            ratio = (large_s - start_s) / (small_s - start_s)
             growth = large_bytes / small_bytes
             print(
                 f"  10 times the log: {ratio:.1f} times the CPU time, {growth:.2f} times the memory"

@@ -59,7 +59,7 @@ class Books:
     def exposed_s(self) -> float:
         """The time in which a failure would have shown as a new incident."""
         unseen_s = self.ledger_s["detect"] + self.ledger_s["queue"] + self.unexplained_s["downtime"]
-        return max(self.wall_s - unseen_s, 1e-9)
+        return max(self.wall_s - unseen_s, 1e-3)
 
     @property
     def mtbf_s(self) -> float | None:

@@ -119,8 +119,8 @@ def _on_files(readings: list[Reading], timezone: str | None) -> Iterator[Notice]
     if unused := [reading for reading in readings if not reading.events]:
         yield Notice(
             code="unused-log",
-            message=f"{_names(unused)}: no line is of a known kind, so it was left out. If it "
-            "belongs to the run, give --patterns.",
+            message=f"{_names(unused)}: no line has both a known form and a time, so it was left "
+            "out. If it holds steps or saves of this run, give --patterns.",
         )
     used = [reading for reading in readings if reading.events]
     if timezone is None and len({reading.zoneless for reading in used}) > 1:

@@ -14,6 +14,10 @@ from goodput.formats.fields import SCOPES
 PAUSES: tuple[str, ...] = get_args(recorder.Pause)
 _NEEDS_STEP = ("train", "step", "save_begin")
 _EVENT_KEY = re.compile(r'(?i)\s*\{.*"event"\s*:')
+_PLAIN_STEP = re.compile(
+    r'\{"version":1,"time_s":([0-9]{1,11}(?:\.[0-9]+)?),"event":"step","step":([0-9]{1,15})\}'
+)
+"""Nearly every line is this one, and matching it is faster than checking its JSON."""
 _TIME_KEY = re.compile(r'(?i)"time_s"\s*:')
 
 
@@ -32,6 +36,9 @@ def read_event_log(lines: Iterable[str], reading: Reading) -> Iterator[Event]:
     reading.format = "event-log"
     for line in lines:
         if not (line := line.strip(" \t\n\0\ufeff")):
+            continue
+        if plain := _PLAIN_STEP.fullmatch(line):
+            yield Event(float(plain[1]), "step", int(plain[2]))
             continue
         try:
             record = _record(line)

@@ -6,6 +6,7 @@ from typing import Any
 
 from goodput.auditing.accounting import Books
 from goodput.auditing.result import AuditedTier, Spread
+from goodput.auditing.windows import NEIGHBOURS, SLOW_BY
 from goodput.formats.base import Notice
 from goodput.formats.scenario import DEFAULT_TIER_NAME
 from goodput.scenarios.bundled import read_profile
@@ -62,9 +63,7 @@ class Draft:
             nodes = max(attempt.nodes or 0 for attempt in books.run.attempts)
             if nodes and not self._gpus % nodes:
                 job["gpus_per_node"] = self._gpus // nodes
-        job["step_time"] = _duration(max(books.step_time.mean_s, 1e-4))
-        steps = int(books.windows.steps[books.windows.typical].sum())
-        self._notes["job.step_time"] = f"measured: mean of {counted(steps, 'step')}"
+        job["step_time"] = _duration(max(self._step_time_s(), 1e-4))
         for fact in ("steps", "parameters"):
             if fact in books.run.facts:
                 job[fact] = books.run.facts[fact]
@@ -72,6 +71,25 @@ class Draft:
         if "steps" not in job:
             self._assume("job.length", "a job of 30 days", "the logs do not give the job's length")
         return job
+
+    def _step_time_s(self) -> float:
+        """The mean, unless steps have lastingly changed: a plan is for the steps to come."""
+        windows, mean_s = self._books.windows, self._books.step_time.mean_s
+        steps, work_s = windows.steps[windows.typical], windows.work_s[windows.typical]
+        latest = slice(-max(len(steps) // 10, NEIGHBOURS), None)
+        latest_s = float(work_s[latest].sum() / steps[latest].sum())
+        if abs(latest_s - mean_s) <= SLOW_BY * mean_s:
+            self._notes["job.step_time"] = f"measured: mean of {counted(steps.sum(), 'step')}"
+            return mean_s
+        basis = f"mean of the last {counted(steps[latest].sum(), 'step')}"
+        self._notes["job.step_time"] = f"measured: {basis}"
+        self._warn(
+            "step-time-changed",
+            f"a step took {format_duration(mean_s)} over the whole run and "
+            f"{format_duration(latest_s)} lately. The scenario has the {basis}; if steps will "
+            "change again, give plan --step-time.",
+        )
+        return latest_s
 
     def _source(self) -> Data:
         books = self._books

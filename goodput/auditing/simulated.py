@@ -29,8 +29,9 @@ class _Writer:
         self._timeline, self._scenario = timeline, scenario
         self._tiers = {tier.name: tier for tier in scenario.tiers} if scenario else {}
         # At one instant, what has ended comes first, then the events, then what begins.
+        items: list[Event | Span] = [*timeline.events, *timeline.spans]
         self._items = sorted(
-            [*timeline.events, *timeline.spans],
+            items,
             key=lambda item: (item.start_s, 1) if isinstance(item, Span) else (item.time_s, 0),
         )
         self._step = 0

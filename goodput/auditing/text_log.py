@@ -43,7 +43,9 @@ def read_text_log(
     reader.clock.give_up()
     reading.has_clock = reader.clock.has_stamps
     reading.zoneless = reader.stamps.zoneless
-    yield from reader.clock.release()
+    # A run that died before its first stamp or step cannot be placed, and has nothing to add.
+    if reading.has_clock or reading.format:
+        yield from reader.clock.release()
 
 
 class _Clock:
@@ -136,6 +138,8 @@ class _Reader:
         event = _event(line)
         if line.pattern.warning:
             self.reading.warn(line.pattern.warning.code, line.pattern.warning.message)
+        if kind in _ENDINGS and not (stamp or self.clock.anchored or self.clock.events):
+            return  # Nothing places it, as in a file of standard error alone.
         if kind == "step":
             self.reading.format = line.format
         if self._save and not self._belongs(event, self._save):

@@ -158,7 +158,7 @@ def _overlaps(windows: Windows, timed_tiers: int) -> tuple[list[int], sparse.csr
 def _speeds(size: Floats, pace_s: Floats, clean: Flags) -> Floats:
     """Each window's speed against the job's at its largest: measured, or else in proportion."""
     full = size.max()
-    speed = size / full
+    speed: Floats = size / full
     if (clean & (size == full)).any():
         full_s = np.median(pace_s[clean & (size == full)])
         for smaller in np.unique(size[clean & (size < full)]):

@@ -22,8 +22,16 @@ def test_json_from_standard_input_beside_a_file():
     assert found["ledger_s"] == audit(EXAMPLES[:2]).ledger_s
 
 
+def test_simulate_writes_a_log_that_audits_to_its_ledger(tmp_path):
+    flags = "--step-time 10s --length 1d --mtbf 3h --stall 5s --persist 1m --slowdown 9%"
+    flags += " --interval 10m --load 30s --detect 1m --restart 4m --runs 1 --engine simpy"
+    simulated = goodput_json("simulate", *flags.split(), "--event-log", tmp_path / "log")
+    expected = {**simulated["ledger_s"], "unexplained": 0}
+    assert audit(tmp_path / "log").ledger_s == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_log_is_never_overwritten(tmp_path):
     log = tmp_path / "events.jsonl"
     log.write_bytes(SAMPLE.read_bytes())
-    assert "one of the files to read" in run_goodput("audit", log, "-o", log, expect=2).stderr
+    assert "already used" in run_goodput("audit", log, "-o", log, expect=2).stderr
     assert log.read_bytes() == SAMPLE.read_bytes()

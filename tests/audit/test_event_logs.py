@@ -104,7 +104,10 @@ def test_warm_up_after_a_restart_is_restart_and_a_hiccup_is_unexplained():
 
 def test_a_lasting_change_of_step_time_is_productive():
     rows = [(0, "train", {"step": 0}), *steps(1, 100, 0), *steps(101, 300, 1000, step_s=20)]
-    assert_ledger(audit(events(*rows)), productive=5000)
+    found = audit(events(*rows))
+    assert_ledger(found, productive=5000)
+    assert found.scenario["job"]["step_time"] == "20s"
+    assert "step-time-changed" in codes(found)
 
 
 @pytest.mark.parametrize("slowdown", [0.0, 0.1])

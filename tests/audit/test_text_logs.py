@@ -147,6 +147,18 @@ class TestMegatron:
         assert_ledger(found, productive=400, planned_stop=30, queue=1670, restart=60, load=20)
         assert found.scenario["scheduler"] == {"time_limit": "5.5m", "queue": "1670s"}
 
+    def test_a_job_that_died_before_its_first_stamp_spoils_nothing(self):
+        stillborn = text("using world size: 64,", "srun: error: n1: task 0: Aborted", name="b")
+        found = audit([text(*SAVED), stillborn, text(*RESUMED, name="c")])
+        assert found.ledger_s == audit(text(*SAVED, *RESUMED)).ledger_s
+        assert "unused-log" in codes(found)
+
+    def test_standard_error_in_a_file_of_its_own(self):
+        errors = text(
+            "srun: error: n1: task 0: Aborted", slurm(480, " DUE TO TIME LIMIT"), name="e"
+        )
+        assert audit([text(*SAVED, *RESUMED), errors]).attempts[0].cause == "time limit"
+
     def test_restarts_with_no_clock_are_refused(self):
         run = ["using world size: 8,", *(iteration(None, n) for n in (1, 2, 3))]
         with pytest.raises(InputError, match="no line has a date and time"):

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
+from goodput.cli.destinations import check_outputs
 from goodput.cli.output import JsonFlag, progress, say, show
-from goodput.errors import InputError
-from goodput.files.atomic import check_writable
 
 
 def command(
@@ -42,11 +41,7 @@ def command(
       goodput audit logs/slurm-*.out -o scenario.yaml
       goodput plan scenario.yaml
     """
-    if output:
-        check_writable(output)
-        inputs = {Path(file).expanduser().resolve() for file in (*logs, *(patterns or ()))}
-        if output.expanduser().resolve() in inputs:
-            raise InputError(f"{output} is one of the files to read. Name another for -o.")
+    check_outputs(output, inputs=(*logs, *(patterns or ())))
 
     from goodput.auditing import audit
 
