@@ -56,7 +56,7 @@ def wait_for(process, folder, pattern):
 
 @pytest.mark.slow
 def test_a_crash_a_kill_in_mid_save_and_a_frozen_rank_change_no_bit(here, tmp_path):
-    done = run_goodput("drill", *SMALL, "--kills=3", "-o", "drill.json", **here)
+    done = run_goodput("drill", *SMALL, "--kills=3", "--timeout=8s", "-o", "drill.json", **here)
     result = Drill.load(tmp_path / "drill.json")
 
     assert (result.complete, result.weights_identical, result.repeated_batches) == (True, True, 0)
