@@ -171,7 +171,7 @@ def _restarted(attempt: Attempt) -> bool:
 def close_books(run: Tracker) -> Books:
     """Work out what was kept, and give every second to one line."""
     attempts = run.attempts
-    sizes = np.array([a.gpus or a.nodes or 0 for a in attempts], float)
+    sizes = np.array([(a.gpus or a.nodes or 0) * (a.to_step is not None) for a in attempts], float)
     sizes[sizes == 0] = max(sizes.max(), 1)
     windows = split(run.windows, sizes, run.saves.timed)
     tail = windows.kind == TAIL

@@ -49,7 +49,7 @@ def audit(
     _check_auditable(run, files.readings)
 
     books = close_books(run)
-    size = given_gpus or max(attempt.gpus or 0 for attempt in run.attempts) or None
+    size = given_gpus or max(a.gpus or 0 for a in run.attempts if a.to_step is not None) or None
     draft = Draft(books, size, gpus_given=bool(given_gpus))
     return Audit(
         goodput=books.ledger_s["productive"] / books.wall_s,

@@ -104,7 +104,7 @@ def split(windows: Windows, sizes: Floats, timed_tiers: int) -> Split:
     disturbed &= has_baseline
 
     each = 1 / np.maximum(steps, 1)
-    speed = _speeds(sizes[attempt], seconds * each, clean)
+    speed = _speeds(sizes[attempt], sizes.max(), seconds * each, clean)
     pace_s = np.maximum(seconds * speed - data_s, 0) * each
     usual_s, slow_s = _usual_pace(pace_s, steps, clean)
 
@@ -155,9 +155,8 @@ def _overlaps(windows: Windows, timed_tiers: int) -> tuple[list[int], sparse.csr
     return sets.tolist(), sparse.csr_array((seconds[some], places), (windows.count, len(sets)))
 
 
-def _speeds(size: Floats, pace_s: Floats, clean: Flags) -> Floats:
+def _speeds(size: Floats, full: float, pace_s: Floats, clean: Flags) -> Floats:
     """Each window's speed against the job's at its largest: measured, or else in proportion."""
-    full = size.max()
     speed: Floats = size / full
     if (clean & (size == full)).any():
         full_s = np.median(pace_s[clean & (size == full)])

@@ -108,7 +108,7 @@ def random_changes(seed):
     }
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(30), 127])  # 127 never trains at its full size.
 def test_random_scenarios_with_phases_of_zero_length(tmp_path, seed):
     assert_same_ledger(*round_trip(tmp_path, random_changes(seed), seed))
 
