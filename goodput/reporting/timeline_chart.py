@@ -110,10 +110,10 @@ def _events(axes: Axes, run: Timeline, start_s: float, end_s: float, unit_s: flo
         if 0 < len(copies) <= _MOST_COPIES:
             label = f"copy in {literal(tier or '', 16)}" if len(tiers) > 1 else "copy complete"
             colour = LEDGER_COLOURS["stall"]
-            axes.scatter(*zip(*copies, strict=True), 16, colour, marker, zorder=3, label=label)
+            axes.plot(*zip(*copies, strict=True), marker, color=colour, markersize=4, label=label)
     for kind, (marker, label) in _MARKED.items():
         if points := [(e.time_s / unit_s, e.step) for e in events if e.kind == kind]:
-            axes.scatter(*zip(*points, strict=True), 45, "black", marker, zorder=4, label=label)
+            axes.plot(*zip(*points, strict=True), marker, color="black", markersize=7, label=label)
 
 
 def _cut(span: Span, start_s: float, end_s: float) -> Span:
