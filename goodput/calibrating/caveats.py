@@ -36,6 +36,13 @@ def _of_the_run(calibration: Calibration) -> Iterator[Caveat]:
             message="not everything fitted in the time budget. Give a longer --budget, or a "
             "smaller --size.",
         )
+    single = (m.mode for m in calibration.measurements if None in (m.spread.stall, m.spread.load))
+    if modes := ", ".join(dict.fromkeys(single)):
+        yield Caveat(
+            code="noisy-samples",
+            message=f"a single sample does not show how much the times of {modes} vary. Calibrate "
+            "with more --repeats, and a longer --budget if there was one.",
+        )
     per_rank = max(m.size_bytes for m in calibration.measurements) / calibration.ranks
     if per_rank < SMALL_BYTES_PER_RANK:
         yield Caveat(
@@ -80,20 +87,15 @@ def _of_a_target(target: Target, cached_share: float) -> Iterator[Caveat]:
 
 def _of_the_samples(measurement: Measurement) -> Iterator[Caveat]:
     samples = measurement.samples
-    if min(len(samples.stall_s), len(samples.load_s)) < 2:
-        evidence = "a single sample does not show how much it varies"
-    else:
-        varying = [
-            f"{what} varies by {spread:.0%}"
-            for what, spread in measurement.spread
-            if spread and spread > NOISY_SPREAD
-        ]
-        if max(samples.slowdown) - min(samples.slowdown) > NOISY_SLOWDOWN:
-            varying.append(
-                f"slowdown runs from {min(samples.slowdown):.0%} to {max(samples.slowdown):.0%}"
-            )
-        evidence = ", ".join(varying)
-    if evidence:
+    varying = [
+        f"{what} varies by {spread:.0%}"
+        for what, spread in measurement.spread
+        if spread and spread > NOISY_SPREAD
+    ]
+    least, most = min(samples.slowdown), max(samples.slowdown)
+    if most - least > NOISY_SLOWDOWN:
+        varying.append(f"slowdown runs from {least:.0%} to {most:.0%}")
+    if evidence := ", ".join(varying):
         yield Caveat(
             code="noisy-samples",
             target=measurement.target,

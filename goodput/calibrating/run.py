@@ -26,7 +26,8 @@ from goodput.formats.calibration import Caveat
 
 _PREFIX = "goodput-calibrate-"
 _WRAP_UP_S = 3.0
-"""Of a budget, for ending the ranks, cleaning up and fitting."""
+_WRAP_UP_SHARE = 0.04
+"""Of a budget, both are set aside for ending the ranks, cleaning up and fitting."""
 
 
 def calibrate(
@@ -57,7 +58,9 @@ def calibrate(
             _follow(seat, "cuda" if gpus else "cpu", ranks_per_node)
             return None
         setup = set_up(request, seat.nodes, ranks_per_node, gpus)
-        deadline = started + request.budget - _WRAP_UP_S if request.budget else None
+        deadline = None
+        if request.budget:
+            deadline = started + (1 - _WRAP_UP_SHARE) * request.budget - _WRAP_UP_S
         return _Lead(request, places, setup, seat, output).run(deadline, progress)
 
 

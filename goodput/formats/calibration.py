@@ -12,6 +12,7 @@ from goodput.errors import InputError, quoted, suggest
 from goodput.formats.base import Document, Model, Notice
 from goodput.formats.fields import Mode, Name, Scope, ScopeName, Seconds
 from goodput.quantities import LARGEST
+from goodput.spelling import counted
 
 MAX_TARGETS = 8
 MAX_MEASUREMENTS = 1_000
@@ -247,10 +248,8 @@ class Calibration(Document):
         return self
 
     def __repr__(self) -> str:
-        return (
-            f"<Calibration: {len(self.measurements)} measurements on {self.ranks} {self.device} "
-            "ranks>"
-        )
+        ranks = counted(self.ranks, f"{self.device} rank")
+        return f"<Calibration: {counted(len(self.measurements), 'measurement')} on {ranks}>"
 
 
 def _check_spread(ranks: int, nodes: int) -> None:

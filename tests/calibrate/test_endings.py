@@ -113,7 +113,7 @@ def test_a_mode_that_breaks_is_skipped_and_the_run_goes_on(tmp_path, environment
 
 
 def test_a_budget_ends_a_run_that_would_never_end(tmp_path, environment):
-    with calibrating(tmp_path, environment, *SMALL, "--budget", "6s") as run:
+    with calibrating(tmp_path, environment, *SMALL, "--budget", "8s") as run:
         run.until("Starting")
         launchers = []
 
