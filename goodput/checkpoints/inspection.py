@@ -90,7 +90,7 @@ class Inspection(Document):
             folder += f", {incomplete} incomplete"
         if self.complete:
             folder += "; this is the newest complete one"
-        interval = "unknown: it takes two checkpoints with steps in their names"
+        interval = "unknown: it takes two regular saves with steps in their names"
         if self.interval_steps:
             interval = counted(self.interval_steps, "step")
         if self.between_saves_s:

@@ -71,9 +71,11 @@ def interval_of(checkpoints: list[Found]) -> tuple[int | None, float | None]:
     """
     saved = {c.step: c.saved_at for c in checkpoints if c.step is not None}
     pairs = list(pairwise(sorted(saved)))[-5:]
-    if not pairs:
+    seen = Counter(later - earlier for earlier, later in pairs)
+    # A save at the end or on a signal is off the schedule: its gap neither repeats nor divides.
+    gaps = Counter(b - a for a, b in reversed(pairs) if seen[b - a] > 1 or a % (b - a) == 0)
+    if not gaps:
         return None, None
-    gaps = Counter(later - earlier for earlier, later in reversed(pairs))
     # A pruned run keeps every Nth save for ever, so a shorter gap that divides the others wins.
     repeated = [gap for gap, count in gaps.items() if count > 1]
     steps = gaps.most_common(1)[0][0]

@@ -50,6 +50,7 @@ def test_every_kind_of_unfinished_checkpoint_is_passed_over(folder_of):
         (["step-100", "step-200", "step-300", "step-317"], 317, 100),  # Saved on SIGTERM.
         ([f"step-{s}" for s in (1000, 2000, 3000, 4000, 4100, 4200)], 4200, 100),  # Pruned.
         (["step-5"], 5, None),
+        (["step-981", "step-1000"], 1000, None),  # Every 109 steps, and at the end.
     ],
 )
 def test_the_step_and_the_interval_come_from_the_names(folder_of, names, step, interval_steps):
