@@ -70,7 +70,8 @@ def saving(gpu_hours: float | None, money: float | None) -> str:
 
 def _rounded(number: float) -> str:
     """A simulated saving is not known to more than three digits."""
-    return format_number(float(f"{number:.3g}"))
+    rounded = float(f"{number:.3g}")
+    return f"{format_number(rounded / 1e6)}M" if abs(rounded) >= 1e6 else format_number(rounded)
 
 
 def _finish(plan: PlanFile) -> Card:

@@ -104,12 +104,12 @@ def legend(keys: Iterable[Key]) -> None:
 def bar(share: float, text: str, below: str) -> None:
     """A figure over a bar that is `share` of the width."""
     fill = f'<div class="gp-bar"><i style="width:{min(max(share, 0), 1):.1%}"></i></div>'
-    st.html(f"{_tag('b', text)} {_tag('span', below, 'gp-note')}{fill}")
+    st.html(f"{_tag('b', text)} &nbsp;{_tag('span', below, 'gp-note')}{fill}")
 
 
-def paragraph(text: str) -> None:
-    """Plain text."""
-    st.html(_tag("div", text))
+def item(text: str, below: str) -> None:
+    """One entry of a list, with its small print."""
+    st.html(f'<div class="gp-item">{_tag("b", text)}{_tag("span", below, "gp-note")}</div>')
 
 
 @contextmanager

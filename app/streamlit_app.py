@@ -1,5 +1,5 @@
 """The script that Streamlit runs at every change. It is outside the package when it does."""
 
-from goodput.app.page import show
+import importlib
 
-show()
+importlib.import_module("goodput.app.page").show()

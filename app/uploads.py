@@ -30,5 +30,5 @@ def kept(label: str, key: str, limit_mb: int, several: bool = False) -> list[Upl
     if files and not st.session_state.get(key):
         with st.container(horizontal=True, vertical_alignment="center"):
             markup.note(f"Using {', '.join(file.name for file in files)}")
-            st.button("Remove", key=f"{key}-remove", on_click=uploads.pop, args=(key, None))
+            st.button("Remove", key=f"{key}-remove", on_click=lambda: uploads.update({key: []}))
     return files

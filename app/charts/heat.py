@@ -29,7 +29,7 @@ def show(
             "column": cell.column,
             "row": cell.row,
             "shade": (shade := max(0.0, (cell.goodput - least) / (goodputs[-1] - least))),
-            "ink": "#111" if shade > 0.55 else "#fff",
+            "ink": "#fff" if shade > 0.62 else "#111",
             "label": [f"{cell.goodput:.1%}", *filter(None, [cell.detail])],
             "chosen": cell.chosen,
             "Case": f"{cell.column}, {cell.row}",
@@ -39,11 +39,15 @@ def show(
     ]
     x = words("column", across[0], labelAngle=0) | {"scale": {"domain": list(across[1])}}
     y = words("row", up[0]) | {"scale": {"domain": list(up[1])[::-1]}}
-    fill = number("shade", scale={"scheme": "cividis", "domain": [0, 1]}, legend=None)
+    fill = number(
+        "shade",
+        scale={"range": ["#EEF4FA", "#0B5394"], "interpolate": "lab", "domain": [0, 1]},
+        legend=None,
+    )
     detailed = any(cell.detail for cell in cells)
     text = {"type": "text", "fontSize": 13, "dy": -7 * detailed}
     ink = {"field": "ink", "type": "nominal", "scale": None}
-    frame = {"type": "rect", "filled": False, "stroke": "#D55E00", "strokeWidth": 3}
+    frame = {"type": "rect", "filled": False, "stroke": "#E69F00", "strokeWidth": 3}
     tooltip = tips("Case", "Goodput")
     layers = [
         layer(rows, {"type": "rect"}, x=x, y=y, fill=fill, tooltip=tooltip),

@@ -28,13 +28,13 @@ def show_gaps(fit: Fit, mtbf_s: float) -> None:
     if weibull := fit.weibull:
         key = Key(f"Weibull, shape {weibull.shape:.2f}", TODAY, "line")
         models[key] = weibull_min.cdf(line_s, weibull.shape, scale=weibull.scale_s)
-    dots = {"type": "circle", "color": PLANNED, "size": 30}
-    layers = [layer(seen, dots, x=x, y=y, tooltip=tips("Gap", "Shorter"))]
+    dots = {"type": "circle", "color": PLANNED, "size": 30, "opacity": 1}
+    layers = []
     for key, shares in models.items():
         rows = ({"gap_s": float(s), "share": float(p)} for s, p in zip(line_s, shares, strict=True))
         line = {"type": "line", "color": key.colour, "strokeDash": [5, 4 * (key.shape == "dashes")]}
         layers.append(layer(rows, line, x=x, y=y))
-    draw(layers, 270)
+    draw([*layers, layer(seen, dots, x=x, y=y, tooltip=tips("Gap", "Shorter"))], 270)
     markup.legend([Key("observed", PLANNED, "dot"), *models])
 
 

@@ -69,7 +69,7 @@ def show_spares(spares: Spares) -> None:
 def _gpus(now: int | None) -> Spec:
     counts = [*ladders.GPUS, now or ladders.GPUS[0]]
     scale = {"type": "log", "domain": [min(counts), max(counts)], "nice": False}
-    axis = {"values": [8, 64, 1024, 16384, 131072], "format": ",", "labelOverlap": False}
+    axis = {"values": [8, 128, 4096, 131072], "format": ",", "labelOverlap": False}
     return number("count", "GPUs (log scale)", scale=scale, axis=axis | {"labelFlush": False})
 
 
@@ -89,4 +89,5 @@ def _lines(series: _Series, x: Spec, y: Spec, marked: int | None) -> None:
         tooltip = tips("Line", "At", "Value")
         layers += [layer(rows, line, x=x, y=y), layer(rows, dots, x=x, y=y, tooltip=tooltip)]
     draw(layers, 270)
-    markup.legend(key for key, points in series.items() if points)
+    if len(keys := [key for key, points in series.items() if points]) > 1:
+        markup.legend(keys)

@@ -28,6 +28,7 @@ def show(spans: Sequence[Span], events: Sequence[Event], tiers: Sequence[str]) -
     top = _STRIP + _TICK_ROW * len(tiers) + 16
     x = number("time", f"Wall time ({unit})", scale={"domain": [0, end_s / unit_s], "nice": False})
     y = number("step", "Steps trained", scale={"range": [{"expr": "height"}, top]})
+    x["axis"], y["axis"] = {"grid": False, "tickCount": 10}, {"tickCount": 6}
     corners = [(s, n) for p in spans for s, n in ((p.start_s, p.from_step), (p.end_s, p.to_step))]
     points = ({"time": s / unit_s, "step": n, "order": i} for i, (s, n) in enumerate(corners))
     line = {"type": "line", "color": INK, "strokeWidth": 1.5, "clip": True}
@@ -99,7 +100,7 @@ def _failures(failures: Sequence[Event], unit_s: float, x: Spec, y: Spec) -> lis
             }
         )
     shared = {"x": x, "y": y, "color": OWN_COLOUR, "tooltip": tips("Failure", "Lost")}
-    cross = {"type": "point", "shape": _CROSS, "size": 90, "strokeWidth": 2.5, "opacity": 1}
+    cross = {"type": "point", "shape": _CROSS, "size": 60, "strokeWidth": 2, "opacity": 1}
     return [
         layer(
             rows, {"type": "rule", "strokeWidth": 3, "clip": True}, y2={"field": "back"}, **shared

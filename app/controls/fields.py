@@ -35,6 +35,7 @@ TIER = (
     Field("slowdown", "Slowdown meanwhile", "3%"),
     Field("load", "Load", "1m"),
     Field("interval", "Today's interval", "30m"),
+    Field("total_write_bandwidth", "The store's write ceiling", "500GB/s"),
     Field("keep", "Copies kept", "2"),
     Field("max_space", "Most space", "100TB"),
 )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -20,17 +21,15 @@ from .fields import Field
 def show(scenario: Scenario) -> None:
     """A form is built only while it is unfolded."""
     data = editable(scenario)
+    tiers = partial(_entries, "tiers", data, fields.TIER, fields.NEW_TIERS)
+    sources = partial(_entries, "failures", data, fields.SOURCE, fields.NEW_SOURCES)
     for title, place, draw in (
-        ("Job and price", "job", lambda: _form("job", data, fields.JOB)),
-        ("Tiers", "tiers", lambda: _entries("tiers", data, fields.TIER, fields.NEW_TIERS)),
-        (
-            "Failures and hangs",
-            "failures",
-            lambda: _entries("failures", data, fields.SOURCE, fields.NEW_SOURCES),
-        ),
-        ("Detection, spares, elastic", "nodes", lambda: _form("nodes", data, fields.RECOVERY)),
-        ("Scheduler, data, limits", "other", lambda: _form("other", data, fields.SCHEDULE)),
-        ("Everything, as YAML", "yaml", lambda: _editor(scenario)),
+        ("Job and price", "job", partial(_form, "job", data, fields.JOB)),
+        ("Tiers", "tiers", tiers),
+        ("Failures and hangs", "failures", sources),
+        ("Detection, spares, elastic", "nodes", partial(_form, "nodes", data, fields.RECOVERY)),
+        ("Scheduler, data, limits", "other", partial(_form, "other", data, fields.SCHEDULE)),
+        ("Everything, as YAML", "yaml", partial(_editor, scenario)),
     ):
         fold = st.expander(title, key=f"fold-{place}", on_change="rerun")
         if fold.open:
@@ -46,9 +45,13 @@ def _form(place: str, data: Data, offered: Sequence[Field], prefix: str = "") ->
     with st.form(f"form-{place}", border=False):
         for field, (path, text) in zip(offered, shown.items(), strict=True):
             if field.choices:
-                index = field.choices.index(text) if text in field.choices else None
+                choices = list(dict.fromkeys(("", *field.choices, text)))
                 st.selectbox(
-                    field.label, field.choices, index, key=keys[path], placeholder="default"
+                    field.label,
+                    choices,
+                    choices.index(text),
+                    format_func=lambda choice: choice or "default",
+                    key=keys[path],
                 )
             else:
                 example = field.example and f"such as {field.example}"
@@ -72,7 +75,7 @@ def _text_at(data: Data, path: str) -> str:
 
 def _apply(place: str, shown: Mapping[str, str], keys: Mapping[str, str]) -> None:
     with session.attempt(place) as state:
-        typed = {path: (st.session_state[key] or "").strip() for path, key in keys.items()}
+        typed = {path: st.session_state[key].strip() for path, key in keys.items()}
         settings: dict[str, Any] = {
             path: parse_yaml(text) if text.startswith("{") and path != "name" else text or None
             for path, text in typed.items()

@@ -1,10 +1,12 @@
 """A calibration's modes side by side, and planning with it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
 
+from goodput.calibrations import bundled_calibrations
 from goodput.files.documents import MAX_BYTES
 from goodput.formats.calibration import Calibration, Measurement
 from goodput.spelling import counted, format_duration, format_size
@@ -28,24 +30,28 @@ def settings(calibration: Calibration, tier: int, target: str | None) -> dict[st
 
 
 def show() -> None:
-    """An uploaded calibration, or one that the scenario already has."""
+    """An uploaded calibration, one that the scenario already has, or a bundled example."""
     tiers = session.current().scenario.tiers
-    source, action = st.columns(2, gap="large")
+    source, action = st.columns([2, 3], gap="medium")
     with source:
-        files = uploads.kept("A calibration", UPLOAD, MAX_BYTES // 10**6)
+        files = uploads.kept("Upload a calibration", UPLOAD, MAX_BYTES // 10**6)
     found = {f"of tier {tier.name}": tier.calibration for tier in tiers if tier.calibration}
     uploaded = {file.name: Calibration.load(file) for file in files}
     found = uploaded | {name: one for name, one in found.items() if one not in uploaded.values()}
     if not found:
-        markup.hint("Time real saves on your storage, and upload the file that this writes:")
-        st.code("goodput calibrate --path /scratch -o calibration.json", "bash")
+        with source:
+            markup.hint("Time real saves on your own storage, and upload the file:")
+            st.code("goodput calibrate --path /scratch -o calibration.json", None, wrap_lines=True)
+    found |= {name: one for name, one in _bundled().items() if one not in found.values()}
+    if not found:
         return
-    with action:
-        name = st.selectbox("Calibration", list(found)) if len(found) > 1 else next(iter(found))
+    with action, st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.selectbox("Calibration", list(found))
         calibration = found[name]
         targets = calibration.target_names
         target = st.selectbox("Target", targets) if len(targets) > 1 else None
         _offer(calibration, target)
+    session.show_problem("calibration")
     measurements = calibration.measurements_on(target)[:_MOST_SHOWN]
     markup.heading("The measured modes", _basis(calibration, measurements))
     for column, cost in zip(st.columns(3), ("stall", "persist", "load"), strict=True):
@@ -57,6 +63,12 @@ def show() -> None:
     for skipped in (skipped for skipped in calibration.skipped if skipped.target in here):
         markup.note(f"Not measured: {skipped.mode}. {skipped.reason}")
     markup.warnings(caveat for caveat in calibration.warnings if caveat.target in here)
+
+
+@functools.cache
+def _bundled() -> dict[str, Calibration]:
+    files = bundled_calibrations()
+    return {f"example: {name}": Calibration.load(path) for name, path in files.items()}
 
 
 def _offer(calibration: Calibration, target: str | None) -> None:
@@ -72,7 +84,6 @@ def _offer(calibration: Calibration, target: str | None) -> None:
 
     label = "The plan uses it" if in_use else "Plan with it"
     st.button(label, "use-calibration", type="primary", on_click=use, disabled=in_use)
-    session.show_problem("calibration")
 
 
 def _basis(calibration: Calibration, measurements: Sequence[Measurement]) -> str:

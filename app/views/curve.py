@@ -67,7 +67,7 @@ def _pair(plan: Plan) -> None:
         fast, slow = st.selectbox("Pair of tiers", pairs, format_func=" and ".join, width=360)
     markup.heading(
         f"Both intervals: {fast} and {slow}",
-        "Goodput from a quick simulation of each pair. Lighter is better; the plan is framed.",
+        "Goodput from a quick simulation of each pair. Darker is better; the plan is framed.",
     )
     grid = remembered(lambda: interval_grid(plan, fast, slow), "grid", plan.scenario, fast, slow)
 

@@ -31,20 +31,30 @@ def show(plan: Plan) -> None:
             "Framework",
             FRAMEWORKS,
             None if config else 0,
-            format_func=lambda name: _TITLES.get(name, name),
+            format_func=lambda name: _TITLES.get(name, name).removeprefix("the "),
             key="config-framework" if config else "framework",
             placeholder="Tell from the config",
             persist_state="session",
         )
-        with st.expander("Folders"):
+        with st.expander("Copies and folders"):
+            keep = st.number_input(
+                "Delete all but the newest `--keep`",
+                1,
+                10**6,
+                None,
+                key="keep",
+                persist_state="session",
+            )
             save_dir = _folder("save-dir", "Where checkpoints go")
             local_dir = _folder("local-dir", "Where a local tier's go")
         _downloads(plan)
     with output, markup.in_place():
         with st.spinner("Fitting the plan to the framework"):
             result = remembered(
-                lambda: export(plan, framework, config, save_dir=save_dir, local_dir=local_dir),
-                *("export", plan.scenario, framework, config, save_dir, local_dir),
+                lambda: export(
+                    plan, framework, config, keep=keep, save_dir=save_dir, local_dir=local_dir
+                ),
+                *("export", plan.scenario, framework, config, keep, save_dir, local_dir),
             )
         _result(result, config)
 

@@ -37,10 +37,10 @@ def show(plan: Plan) -> None:
 
 def _lever(lever: Lever, most: float) -> None:
     low, high = lever.goodput_gain_ci95
-    words, gain, action = st.columns([8, 8, 2], vertical_alignment="center")
+    words, gain, action = st.columns([10, 8, 2], vertical_alignment="center")
     change, _, assumption = lever.description.partition(" (")
     with words:
-        markup.facts([(change[0].upper() + change[1:], assumption.removesuffix(")"))])
+        markup.item(change[0].upper() + change[1:], assumption.removesuffix(")"))
     with gain:
         saving = answer.saving(lever.gpu_hours_saved, lever.money_saved)
         verdict = saving if low > 0 else "a loss" if high < 0 else "within the noise"

@@ -17,7 +17,7 @@ from ..memory import remembered
 MAX_SPANS = 5_000
 """More would make zooming sluggish."""
 _MOST_SAVES = 1_200
-_FAILURES = (2, 5, 10, 20, 50)
+_FAILURES = (1, 2, 5, 10, 20, 50)
 
 
 def show(plan: Plan) -> None:
@@ -27,7 +27,7 @@ def show(plan: Plan) -> None:
         first_steps["Today"] = min(plan.current.interval_steps.values())
     with st.container(horizontal=True, gap="large"):
         which = st.radio("Intervals", list(first_steps), horizontal=True, key="run-intervals")
-        failures = st.select_slider("Length, in MTBFs", _FAILURES, 5, key="run-length", width=220)
+        failures = st.select_slider("Length, in MTBFs", _FAILURES, 2, key="run-length", width=220)
         run = st.number_input("Run", 1, 1_000_000, key="run-number", width=140) - 1
     scenario = plan.scenario if which == "Today" else scenario_in_force(plan)
     job = scenario.job

@@ -29,7 +29,8 @@ def show(plan: Plan) -> None:
     """Every point is a plan of its own."""
     markup.heading(
         f"From {ladders.GPUS[0]:,} to {ladders.GPUS[-1]:,} GPUs",
-        "Planned anew at each size, at the same step time. The upright line is this job.",
+        "Planned anew at each size. The step time and typed save costs stay; the upright line is "
+        "this job.",
     )
     with markup.in_place():
         _sizes(plan.scenario)
@@ -60,7 +61,7 @@ def _rate_and_cost(plan: Plan, mtbf_s: float) -> None:
     which = f" of {tier.name}" if len(scenario.tiers) > 1 else ""
     markup.heading(
         "Failure rate against save cost",
-        f"Goodput and the best interval{which}. Lighter is better; this job is framed.",
+        f"Goodput and the best interval{which}. Darker is better; this job is framed.",
     )
     costs_s = {factor: factor * (cost_s or 1.0) for factor in _COST_FACTORS}
     found = _swept(

@@ -1,0 +1,109 @@
+"""The page under Streamlit's AppTest, and ways to read it as a person would."""
+
+import html
+import json
+import re
+
+from streamlit.testing.v1 import AppTest
+
+from goodput.app import link
+from goodput.app.server import SCRIPT
+from goodput.app.views import VIEWS
+from goodput.scenarios.loading import load_scenario
+
+SMALL = {
+    "name": "small",
+    "job": {
+        "gpus": 512,
+        "step_time": "4s",
+        "length": "5d",
+        "checkpoint_size": "1TB",
+        "gpu_hour_price": 2,
+    },
+    "failures": [{"mtbf": "4h"}],
+    "tiers": [{"name": "storage", "stall": "30s", "load": "1m", "interval": "2h"}],
+    "recovery": {"detect": "1m", "restart": "5m"},
+}
+LOCAL_TIER = {"survives": "node", "stall": "2s", "load": "10s", "interval": "10m"}
+TWO_TIERS = {"tiers.local": LOCAL_TIER, "failures.outage": {"mtbf": "1d", "scope": "cluster"}}
+
+
+def small(settings=None):
+    return load_scenario(SMALL, set=settings)
+
+
+class Page:
+    """Every run must end without an exception."""
+
+    def __init__(self, scenario=None, view="curve", **address):
+        self.app = AppTest.from_file(str(SCRIPT), default_timeout=300)
+        if scenario is not None:
+            address["scenario"] = scenario if isinstance(scenario, str) else link.encode(scenario)
+        self.app.query_params.update(address, view=view)
+        self.folds = []
+        self.run()
+
+    def run(self, view=None):
+        if view:
+            self.app.session_state["view"] = VIEWS[view].title
+        for fold in self.folds:
+            self.app.session_state[f"fold-{fold}"] = True
+        self.app.run()
+        assert not self.app.exception, self.app.exception[0].stack_trace
+        return self
+
+    def unfold(self, fold):
+        self.folds = [fold]
+        return self.run()
+
+    def slide(self, key, value):
+        self.app.select_slider(key).set_value(value)
+        return self.run()
+
+    def click(self, key):
+        self.app.button(key).click()
+        return self.run()
+
+    def type(self, key, text):
+        """A form's keys end in a mark of the values that it was filled with."""
+        (box,) = (box for box in self.app.text_input if box.key.partition("@")[0] == key)
+        box.set_value(text)
+        return self
+
+    def upload(self, key, name, content):
+        self.app.file_uploader(key).set_value((name, content, "application/octet-stream"))
+        return self.run()
+
+    @property
+    def scenario(self):
+        return self.app.session_state["session"].scenario
+
+    @property
+    def address(self):
+        return {k: v[0] if isinstance(v, list) else v for k, v in self.app.query_params.items()}
+
+    @property
+    def markup(self):
+        return [element.proto.body for element in self.app.get("html")]
+
+    @property
+    def text(self):
+        return " ".join(map(_plain, self.markup))
+
+    @property
+    def errors(self):
+        return [_plain(body) for body in self.markup if body.startswith('<div role="alert"')]
+
+    @property
+    def charts(self):
+        return [json.loads(chart.proto.spec) for chart in self.app.get("vega_lite_chart")]
+
+
+def rows(chart, mark):
+    """The data of a chart's layers of one kind of mark."""
+    layers = (layer for layer in chart["layer"] if layer["mark"]["type"] == mark)
+    return [row for layer in layers for row in layer["data"]["values"]]
+
+
+def _plain(body):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
