@@ -280,7 +280,7 @@ def _carried_warnings(run: _Run) -> tuple[Notice, ...]:
         and caveat.target in (None, run.target.name)
         and caveat.mode in (None, run.measurement.mode)
     ]
-    if run.calibration.device.lower() == "cpu":
+    if "cpu" in run.calibration.device.lower():
         message = (
             "the costs were measured on CPU ranks, with no copy from a GPU and with training on "
             "the cores that also write, so a GPU job's stall and slowdown will differ. Run "
