@@ -38,13 +38,18 @@ def heat_map(
     up: Side,
     goodputs: Sequence[Sequence[float]],
     marked: tuple[int, int] | None = None,
+    depth: float = 1.0,
 ) -> Figure:
-    """`goodputs[x][y]` is NaN where there is none. The cell `marked` gets a frame."""
+    """`goodputs[x][y]` is NaN where there is none. The cell `marked` gets a frame.
+
+    The colours reach at most `depth` below the best cell, so that a cliff does not take them all.
+    """
     figure = new_figure(min(6.0, 1.4 + 0.4 * len(up.values)))
     axes = figure.subplots()
     cells = np.array(goodputs, float).T
     low, high = np.nanmin(cells), np.nanmax(cells)
-    low = min(low, max(0.0, high - 0.001))  # Equal cells need a scale too.
+    extend = "min" if low < high - depth else "neither"
+    low = min(max(low, high - depth), max(0.0, high - 0.001))  # Equal cells need a scale too.
     high = max(high, low + 0.001)
     mesh = axes.pcolormesh(
         np.arange(len(across.values) + 1) - 0.5,
@@ -68,5 +73,5 @@ def heat_map(
         corner = (marked[0] - 0.5, marked[1] - 0.5)
         axes.add_patch(Rectangle(corner, 1, 1, fill=False, linewidth=2.5, clip_on=False))
     axes.spines[:].set_visible(False)
-    percent_ticks(figure.colorbar(mesh, label="Goodput", pad=0.02).ax.yaxis)
+    percent_ticks(figure.colorbar(mesh, label="Goodput", pad=0.02, extend=extend).ax.yaxis)
     return figure

@@ -15,6 +15,8 @@ from goodput.reporting.palette import LEDGER_COLOURS
 
 _MOST_COPIES = 70
 """More marks than this run into a line."""
+_THINNEST = 5e-4
+"""A screen does not show a bar below this share of the strip, and a printer exaggerates it."""
 _MARKED = {"failure": ("X", "failure"), "planned_stop": ("P", "planned stop")}
 
 
@@ -91,7 +93,8 @@ def _strip(axes: Axes, spans: list[Span], unit_s: float) -> None:
     for phase, group in groupby(spans, lambda span: span.phase):
         stretch = spans if phase == "productive" else list(group)
         bar = (stretch[0].start_s / unit_s, (stretch[-1].end_s - stretch[0].start_s) / unit_s)
-        bars.setdefault(phase, []).append(bar)
+        if bar[1] * unit_s >= _THINNEST * (spans[-1].end_s - spans[0].start_s):
+            bars.setdefault(phase, []).append(bar)
     for line in filter(bars.__contains__, LINES):
         axes.broken_barh(
             list(dict.fromkeys(bars[line])),

@@ -80,7 +80,7 @@ def _finish(plan: PlanFile) -> Card:
     p50, p95 = format_duration(finish.p50_s), format_duration(finish.p95_s)
     details = [
         f"{p50} from {finish.start}",
-        f"19 runs in 20 by {finish.p95_date or p95}",
+        f"19 in 20 by {finish.p95_date or p95}",
         f"{counted(plan.failures, 'failure')} on average",
     ]
     return Card("Finish", str(finish.p50_date or p50), details)

@@ -48,7 +48,8 @@ def sensitivity(plan: PlanFile) -> Iterator[Block]:
         f"this plan gets {min(goodputs):.1%} to {max(goodputs):.1%}, and planning again would gain "
         f"up to {100 * regret:.2f} points."
     )
-    rows = (_case(words, case, len(plan.scenario.tiers) > 1) for words, case in cases)
+    tiers = [tier.name for tier in plan.scenario.tiers]
+    rows = (_case(words, case, tiers) for words, case in cases)
     yield Table.of(rows, marked=cases.index(("as given", given)))
 
 
@@ -105,12 +106,13 @@ def _route(route: Route) -> Row:
     }
 
 
-def _case(words: str, case: Sensitivity, named: bool) -> Row:
-    steps = (f"{name} " * named + f"{n:,}" for name, n in case.best_interval_steps.items())
+def _case(words: str, case: Sensitivity, tiers: list[str]) -> Row:
+    steps = {name: f"{count:,}" for name, count in case.best_interval_steps.items()}
+    several = len(tiers) > 1
     return {
         "Case": words + (", and the spares run out" if case.spares_run_out else ""),
         "MTBF": format_duration(case.mtbf_s),
         "This plan": f"{case.goodput:.2%}",
         "Best plan": f"{case.best_goodput:.2%}",
-        "Best interval (steps)": ", ".join(steps),
+        **{f"Best interval{f' of {name}' * several} (steps)": steps.get(name) for name in tiers},
     }

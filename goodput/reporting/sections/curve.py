@@ -31,7 +31,10 @@ def blocks(plan: PlanFile) -> Iterator[Block]:
         yield Text(words, "note")
     if len(plan.tiers) > 1:
         yield Text("Two intervals together", "heading")
-        yield Text("Goodput in percent, with the recommendation framed.")
+        yield Text(
+            "Goodput in percent, with the recommendation framed. A slower tier is never saved more "
+            "often than a faster one."
+        )
         yield _together(plan, plan.tiers[0], plan.tiers[-1])
 
 
@@ -64,5 +67,6 @@ def _together(plan: PlanFile, fast: PlannedTier, slow: PlannedTier) -> Picture:
         side(slow, up),
         [[goodputs.get((x, y), math.nan) for y in up] for x in across],
         (across.index(fast.interval_steps), up.index(slow.interval_steps)),
+        depth=0.05,
     )
     return Picture(figure, f"Goodput over the intervals of {fast.name} and {slow.name}")
