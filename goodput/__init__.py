@@ -10,7 +10,9 @@ The names in `__all__` are the public API. Each loads on first use, so importing
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from goodput.version import VERSION
+
+__version__ = VERSION
 
 _HOMES = {
     "Audit": "auditing",
@@ -34,6 +36,7 @@ _HOMES = {
     "load_scenario": "scenarios.loading",
     "plan": "planner",
     "plot": "reporting.plots",
+    "report": "reporting.html",
     "simulate": "simulation",
     "sweep": "planner",
 }
@@ -60,6 +63,7 @@ __all__ = [
     "load_scenario",
     "plan",
     "plot",
+    "report",
     "simulate",
     "sweep",
 ]
@@ -74,6 +78,7 @@ if TYPE_CHECKING:
     from goodput.history import Fit, fit
     from goodput.planner import compare, plan, sweep
     from goodput.recorder import Recorder
+    from goodput.reporting.html import report
     from goodput.reporting.plots import plot
     from goodput.results.comparison import Comparison
     from goodput.results.plan import Plan

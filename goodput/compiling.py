@@ -16,7 +16,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 def plain(function: F) -> F:
     """Leave `function` as ordinary Python, and let compiled code call it too."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def kernel(function: F) -> F:

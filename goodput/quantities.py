@@ -91,6 +91,11 @@ def parse_bandwidth(value: object) -> float:
 def parse_count(value: object) -> int:
     """A whole number: `2048`, `2,048`, `16k`, `70B`, `1e6`."""
     number, unit = _term(value, "a whole number such as 2048 or 70B", commas_group=True)
+    if not unit and re.fullmatch(r"[1-9][0-9]{0,2}\.000", str(value).strip()):
+        raise InputError(
+            f"the point in {quoted(value)} could mark thousands or decimals. "
+            f"Write {number * 1000:.0f} or {number:.0f}."
+        )
     if unit not in _MULTIPLES or (count := number * _MULTIPLES[unit]) != int(count):
         raise InputError(f"{quoted(value)} is not a whole number. Write it like 2048 or 70B.")
     _bounded(count, value)

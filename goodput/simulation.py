@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from goodput.engines import fast
-from goodput.engines.formulas import LongRun
+from goodput.engines.formulas import long_run_goodput
 from goodput.engines.sample import Block, Engine, Pilot, Sample
 from goodput.engines.setup import Setup
 from goodput.engines.timeline import Timeline
@@ -52,13 +52,12 @@ def simulate(
     pilot = Pilot.of(setup, seed)
     runs = affordable_runs(setup, pilot, runs, engine)
     outcome = Sample(pilot, seed, runs).run(setup, _engine(engine), on_progress)
-    formula = LongRun.of(setup)
     return Simulation(
         goodput=outcome.goodput,
         goodput_ci95=outcome.goodput_ci95 if runs > 1 or not setup.is_random else None,
         goodput_p5_p95=outcome.goodput_p5_p95,
         paid_goodput=outcome.goodput / system.paid_nodes_share,
-        long_run_goodput=formula and formula.goodput(choices[0].interval_steps * setup.job.step_s),
+        long_run_goodput=long_run_goodput(setup),
         tiers=tuple(TierInUse(**system.tier_figures(choice)) for choice in choices),
         mtbf_s=system.hazards.mtbf_s,
         wall_s=outcome.wall_s,
@@ -92,8 +91,8 @@ def timeline(
     pilot = Pilot.of(setup, seed, run)
     if pilot.events + pilot.saves > MAX_TIMELINE_EVENTS:
         raise InputError(
-            f"one run has about {format_number(pilot.events + pilot.saves)} saves and failures, and "
-            f"a timeline holds up to {MAX_TIMELINE_EVENTS:,}. Shorten the job with --length."
+            f"one run has about {format_number(pilot.events + pilot.saves)} saves and failures, "
+            f"and a timeline holds up to {MAX_TIMELINE_EVENTS:,}. Shorten the job with --length."
         )
     block = Block(seed, range(run, run + 1), pilot.until_s)
     block.run(setup)  # Finds how far this run needs failures.
@@ -108,8 +107,8 @@ def given_choices(system: System) -> tuple[Choices, list[Notice]]:
             several = len(system.scenario.tiers) > 1
             flag = f"--set tiers.{tier.name}.interval=30m" if several else "--interval 30m"
             raise InputError(
-                f"tiers.{tier.name} has no interval to simulate. Give {flag}, or let `goodput plan` "
-                "find one."
+                f"tiers.{tier.name} has no interval to simulate. Give {flag}, or let "
+                "`goodput plan` find one."
             )
     return todays_choices(system)
 
@@ -131,8 +130,8 @@ def affordable_runs(setup: Setup, pilot: Pilot, runs: int | None, engine: str = 
     if runs * events > MAX_EVENTS[engine]:
         most = int(MAX_EVENTS[engine] / events)
         raise InputError(
-            f"{counted(runs, 'run')} of about {format_number(events)} events each pass the {engine} "
-            f"engine's limit of {MAX_EVENTS[engine]:.0e}. "
+            f"{counted(runs, 'run')} of about {format_number(events)} events each pass the "
+            f"{engine} engine's limit of {MAX_EVENTS[engine]:.0e}. "
             + (f"Give --runs {most} or fewer." if most else "Use --engine fast.")
         )
     return runs

@@ -1,16 +1,15 @@
 """The `goodput` command: its list of commands, and how errors end."""
 
 import importlib
-import importlib.util
 import io
 import sys
 from typing import Annotated
 
 import typer
 
-from goodput import __version__
 from goodput.cli.output import say
 from goodput.errors import InputError, RunError
+from goodput.version import VERSION
 
 COMMANDS = (
     *("calibrate", "plan", "export", "init", "presets", "simulate", "sweep", "compare"),
@@ -25,13 +24,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"goodput.cli.commands.{_name}"):
-        app.command(_name)(importlib.import_module(f"goodput.cli.commands.{_name}").command)
+    app.command(_name)(importlib.import_module(f"goodput.cli.commands.{_name}").command)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"goodput {__version__}")
+        print(f"goodput {VERSION}")
         raise typer.Exit
 
 

@@ -68,7 +68,7 @@ def _draining(options: list[SaveCosts]) -> SaveCosts:
 
 def _in_mode(options: list[SaveCosts], tier: Tier) -> list[SaveCosts]:
     mode = tier.mode
-    if mode is None and (tier.persist_s or tier.slowdown):
+    if mode is None and (tier.persist_s or (tier.slowdown and tier.stall_s is not None)):
         return [costs for costs in options if costs.asynchronous] or options
     if mode is None and tier.stall_s is not None and len(options) > 1:
         # The stall would be the same in every mode, and the one with no write after it would win.
@@ -88,11 +88,12 @@ def _in_mode(options: list[SaveCosts], tier: Tier) -> list[SaveCosts]:
 
 
 def _overridden(costs: SaveCosts, tier: Tier) -> SaveCosts:
+    persist_s = costs.persist_s if tier.persist_s is None else tier.persist_s
     return replace(
         costs,
         stall_s=costs.stall_s if tier.stall_s is None else tier.stall_s,
-        persist_s=costs.persist_s if tier.persist_s is None else tier.persist_s,
-        slowdown=costs.slowdown if tier.slowdown is None else tier.slowdown,
+        persist_s=persist_s,
+        slowdown=costs.slowdown if tier.slowdown is None or not persist_s else tier.slowdown,
         load_s=costs.load_s if tier.load_s is None else tier.load_s,
         slowest_persist_s=costs.slowest_persist_s if tier.persist_s is None else None,
     )

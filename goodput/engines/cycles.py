@@ -134,7 +134,7 @@ def time_to_s(
         if cycles < room:
             row = _row_before(table, starts, level, STEPS, np.nextafter(float(step - base), 0.0))
             share = (step - base - table[row, STEPS]) / (table[row + 1, STEPS] - table[row, STEPS])
-            return time_s + _between(table, row, TIME, share)
+            return float(time_s + _between(table, row, TIME, share))
     return time_s
 
 

@@ -65,7 +65,8 @@ def _records(kind: type, items: Sequence[object]) -> Any:
 @functools.cache
 def _dtype(kind: type) -> np.dtype[np.void]:
     fields: Any = [(field.name, field.type) for field in dataclasses.fields(kind)]
-    return np.dtype(fields, align=True)
+    dtype: np.dtype[np.void] = np.dtype(fields, align=True)
+    return dtype
 
 
 @functools.cache

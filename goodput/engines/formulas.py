@@ -110,3 +110,18 @@ class LongRun:
         head = np.exp(-((times_s / scale_s) ** self.shape)).sum(axis=1)
         rest = ((first_s + (_SUMMED_TERMS - 0.5) * period_s) / scale_s) ** self.shape
         return np.asarray(head + self.mtbf_s / period_s * gammaincc(1 / self.shape, rest))
+
+
+def long_run_goodput(setup: Setup) -> float | None:
+    """Exact, at the setup's own interval; None where no formula applies."""
+    formula = LongRun.of(setup)
+    return formula.goodput(setup.tiers[0].interval_steps * setup.job.step_s) if formula else None
+
+
+def first_order_goodput(setup: Setup) -> float | None:
+    """At the setup's own interval; None where not even that formula applies."""
+    formula, interval_s = (
+        LongRun.by_mean_rate(setup),
+        setup.tiers[0].interval_steps * setup.job.step_s,
+    )
+    return formula.first_order(interval_s) if formula else None

@@ -98,7 +98,7 @@ def run_one_tier(
                 break
             lost_s += unsaved_s
             incidents += 1
-            cause = kinds[np.uint32(events.kind[event])].cause
+            cause = kinds[events.kind[event]].cause
             row[np.uint64(state.CAUSES + cause)] += unsaved_s + recovery_s
             struck_s, resumed_s = now_s, now_s + recovery_s
             event += np.uint64(1)

@@ -45,7 +45,7 @@ class Outcome:
     @property
     def unfinished_runs(self) -> int:
         """Those that stopped at the cap on wall time."""
-        return self.runs - round(self.sums[state.FINISHED])
+        return self.runs - round(float(self.sums[state.FINISHED]))
 
     @property
     def goodput(self) -> float:

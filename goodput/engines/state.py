@@ -1,5 +1,6 @@
 """What a run remembers, and the row of results that it leaves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,8 +38,8 @@ MAX_STRETCHES = 256
 """A tier remembers this many unbroken stretches of copies, and forgets older ones."""
 
 
-def _zeros(dtype: type, *shape: int) -> Any:
-    return field(default_factory=lambda: np.zeros(shape, dtype))
+def _zeros(dtype: type, *shape: int) -> Callable[[], Any]:
+    return lambda: np.zeros(shape, dtype)
 
 
 @dataclass
@@ -57,14 +58,14 @@ class Run:
     """Of the incident that is being paid for."""
     active_nodes: int = 0
     nodes_down: int = 0
-    row: Floats = _zeros(np.float64, CAUSES + MAX_CAUSES)
-    newest: Ints = _zeros(np.int64, MAX_TIERS)
+    row: Floats = field(default_factory=_zeros(np.float64, CAUSES + MAX_CAUSES))
+    newest: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS))
     """The step of each tier's newest copy; 0 for none."""
-    held: Ints = _zeros(np.int64, MAX_TIERS)
-    top: Ints = _zeros(np.int64, MAX_TIERS)
-    stretches: Ints = _zeros(np.int64, MAX_TIERS)
-    first: Ints = _zeros(np.int64, MAX_TIERS, MAX_STRETCHES)
-    last: Ints = _zeros(np.int64, MAX_TIERS, MAX_STRETCHES)
+    held: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS))
+    top: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS))
+    stretches: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS))
+    first: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS, MAX_STRETCHES))
+    last: Ints = field(default_factory=_zeros(np.int64, MAX_TIERS, MAX_STRETCHES))
 
 
 @plain

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,8 @@ def draw_events(streams: Sequence[Stream], request: Draw) -> Events:
 def _merge(first: Events, second: Events) -> Events:
     order = np.empty(len(first.time_s) + len(second.time_s), np.int64)
     _interleave(first.offsets, first.time_s, second.offsets, second.time_s, order)
-    columns = (np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True))
+    pairs: Any = zip(first[1:], second[1:], strict=True)
+    columns = (np.concatenate(pair) for pair in pairs)
     return Events(first.offsets + second.offsets, *(c[order] if len(c) else c for c in columns))
 
 

@@ -18,6 +18,9 @@ MAX_DEPTH = 32
 MAX_YAML_VALUES = 200_000
 """Counted with every alias expanded."""
 
+_LONG_DOTTED_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\n]){0,200}+"|'[^'\n]{0,200}+')[ \t]*+){32}"""
+)
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep. Check that it is the file you meant."
 
 
@@ -78,7 +81,7 @@ def _parse(text: str, ending: str) -> Any:
     try:
         if ending == ".json":
             data = json.loads(text, object_pairs_hook=_unique)
-        elif re.search(r"(?m)^[^#=\n.]*(\.[^#=\n.]*){32}=", text):
+        elif _LONG_DOTTED_KEY.search(text):
             raise InputError(_TOO_DEEP)  # tomllib takes quadratic time on a long dotted key.
         else:
             data = tomllib.loads(text)

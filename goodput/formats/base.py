@@ -1,6 +1,7 @@
 """What every stored format shares: strict keys, a version, and errors in the user's terms."""
 
 import functools
+import html
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeVar
@@ -114,6 +115,12 @@ class Document(Model):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as JSON, atomically."""
         write_file(path, self.to_json())
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the report and its warnings."""
+        warnings = (html.escape(str(warning)) for warning in getattr(self, "warnings", ()))
+        notes = "".join(f"<p><small>{warning}</small></p>" for warning in warnings)
+        return f"<pre>{html.escape(str(self))}</pre>{notes}"
 
 
 M = TypeVar("M", bound=BaseModel)

@@ -27,7 +27,7 @@ class TierInUse(Model):
     """A calibration's mode; otherwise `sync` or `async`; `drain` for a tier with `from`."""
     interval_steps: int = Field(ge=1)
     interval_s: Seconds
-    keep: int | None = Field(None, ge=1)
+    keep: int | None = Field(default=None, ge=1)
     """Finished copies to keep; null for all."""
     survives: Scope
     drains_from: str | None = None

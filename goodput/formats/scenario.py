@@ -28,7 +28,7 @@ from goodput.formats.fields import (
 from goodput.formats.source import Repair, Source
 from goodput.formats.tier import Tier
 from goodput.quantities import DAY_S, YEAR_S
-from goodput.spelling import format_duration
+from goodput.spelling import counted, format_duration
 
 DEFAULT_LENGTH_S = 30 * DAY_S
 DEFAULT_BYTES_PER_PARAMETER = 14.0
@@ -48,13 +48,13 @@ class Job(Model):
     gpus_per_node: PositiveCount = 8
     step_time_s: PositiveDuration = Field(alias="step_time")
     """One optimizer step, undisturbed."""
-    length_s: PositiveDuration | None = Field(None, alias="length")
+    length_s: PositiveDuration | None = Field(default=None, alias="length")
     """Steps x step time. Default 30 days."""
     steps: PositiveCount | None = None
     parameters: PositiveCount | None = None
     bytes_per_parameter: PositiveNumber | None = None
     """In a checkpoint. Default 14."""
-    checkpoint_size_bytes: Size | None = Field(None, alias="checkpoint_size")
+    checkpoint_size_bytes: Size | None = Field(default=None, alias="checkpoint_size")
     """In place of `parameters` x `bytes_per_parameter`."""
     tensors_per_rank: PositiveCount | None = None
     """Tensors that each rank saves, for scaling a calibration."""
@@ -67,7 +67,7 @@ class Job(Model):
     gpu_hour_price: Number | None = None
     start: date | None = None
     """For the finish date. Default: today."""
-    max_wall_s: PositiveDuration | None = Field(None, alias="max_wall")
+    max_wall_s: PositiveDuration | None = Field(default=None, alias="max_wall")
     """A run that has not finished stops here."""
 
     @property
@@ -112,14 +112,14 @@ class Job(Model):
 class Recovery(Model):
     """What happens between a failure and the load."""
 
-    detect_s: Duration | None = Field(None, alias="detect")
+    detect_s: Duration | None = Field(default=None, alias="detect")
     """From the failure until it is noticed. Default 0."""
-    restart_s: Duration | None = Field(None, alias="restart")
+    restart_s: Duration | None = Field(default=None, alias="restart")
     """From then until the job can load. Default 0."""
     spares: Count | None = None
     """Idle nodes that step in. Default: a replacement is always at hand."""
     repair: Repair | None = None
-    collective_timeout_s: PositiveDuration | None = Field(None, alias="collective_timeout")
+    collective_timeout_s: PositiveDuration | None = Field(default=None, alias="collective_timeout")
     """The watchdog's limit, to warn of a stall that comes near it. Default 10 min."""
 
 
@@ -136,13 +136,13 @@ class Elastic(Model):
 class Scheduler(Model):
     """Planned stops. The job saves just before each."""
 
-    time_limit_s: PositiveDuration | None = Field(None, alias="time_limit")
+    time_limit_s: PositiveDuration | None = Field(default=None, alias="time_limit")
     """The length of one allocation."""
-    queue_s: Duration | None = Field(None, alias="queue")
+    queue_s: Duration | None = Field(default=None, alias="queue")
     """The wait for the next allocation."""
-    maintenance_every_s: PositiveDuration | None = Field(None, alias="maintenance_every")
+    maintenance_every_s: PositiveDuration | None = Field(default=None, alias="maintenance_every")
     """The time from the end of one maintenance window to the start of the next."""
-    maintenance_s: Duration | None = Field(None, alias="maintenance")
+    maintenance_s: Duration | None = Field(default=None, alias="maintenance")
     """The length of a window."""
 
     @model_validator(mode="after")
@@ -159,17 +159,17 @@ class Data(Model):
 
     stall_share: PartShare = 0.0
     """The share of training time lost to input stalls and stragglers."""
-    fast_forward_s: Duration = Field(0.0, alias="fast_forward")
+    fast_forward_s: Duration = Field(default=0.0, alias="fast_forward")
     """On each resume, the time per step already trained to bring the loader to its place."""
 
 
 class Limits(Model):
     """What the planner must respect, beside each tier's `max_space` and `max_write_rate`."""
 
-    host_memory_bytes: Size | None = Field(None, alias="host_memory")
+    host_memory_bytes: Size | None = Field(default=None, alias="host_memory")
     """Per node, for staging."""
     multiple_of_steps: PositiveCount = 1
-    work_at_risk_s: PositiveDuration | None = Field(None, alias="work_at_risk")
+    work_at_risk_s: PositiveDuration | None = Field(default=None, alias="work_at_risk")
     """The most training time that the last tier's newest copy may lag behind."""
 
 
@@ -180,7 +180,7 @@ class Scenario(Document):
 
     name: Name | None = None
     job: Job
-    failures: tuple[Source, ...] = Field((), max_length=MAX_SOURCES)
+    failures: tuple[Source, ...] = Field(default=(), max_length=MAX_SOURCES)
     tiers: tuple[Tier, ...] = Field(min_length=1, max_length=MAX_TIERS)
     """Fastest first."""
     recovery: Recovery = Field(default_factory=Recovery)
@@ -241,6 +241,13 @@ class Scenario(Document):
                 f"({self.job.gpus or 'not given'}). Change one of them."
             )
         return self
+
+    def __repr__(self) -> str:
+        parts = f"{counted(len(self.tiers), 'tier')}, {counted(len(self.failures), 'source')}"
+        return f"<Scenario: {self.name or 'unnamed'}; {parts}>"
+
+    def __str__(self) -> str:
+        return self.to_yaml()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data in the scenario file's own spelling, without what is at its default."""

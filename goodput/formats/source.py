@@ -31,7 +31,7 @@ class Repair(Model):
     """How long a failed node is out: a duration, or `{median, mean}` of a lognormal."""
 
     mean_s: Duration = Field(alias="mean")
-    median_s: PositiveDuration | None = Field(None, alias="median")
+    median_s: PositiveDuration | None = Field(default=None, alias="median")
 
     @model_validator(mode="before")
     @classmethod
@@ -59,11 +59,11 @@ class Effects(Model):
 
     scope: Scope | None = None
     """Default `node`, or `process` with `rollback`."""
-    detect_s: Duration | None = Field(None, alias="detect")
+    detect_s: Duration | None = Field(default=None, alias="detect")
     """In place of `recovery.detect`."""
-    restart_s: Duration | None = Field(None, alias="restart")
+    restart_s: Duration | None = Field(default=None, alias="restart")
     """In place of `recovery.restart`."""
-    rollback_steps: PositiveCount | None = Field(None, alias="rollback")
+    rollback_steps: PositiveCount | None = Field(default=None, alias="rollback")
     """Resume from the newest copy at least this many steps back."""
     skip_batches: Count | None = None
     """Batches skipped after a rollback. Default: those of the steps rolled back."""
@@ -81,7 +81,7 @@ class Source(Effects):
     """Where failures come from. Sources add up."""
 
     name: Name | None = None
-    mtbf_s: PositiveDuration | None = Field(None, alias="mtbf")
+    mtbf_s: PositiveDuration | None = Field(default=None, alias="mtbf")
     """Mean time between failures of the whole job, or of `gpus` or `nodes` if given."""
     afr: PositiveShare | None = None
     """Failures per GPU per 365 days."""
@@ -91,7 +91,7 @@ class Source(Effects):
     trace: Trace | None = None
     """Recorded failures to replay: the path of a history, or the records themselves."""
     at_s: Annotated[tuple[Duration, ...], Field(max_length=100_000)] | None = Field(
-        None, alias="at"
+        default=None, alias="at"
     )
     """Scripted failures, in wall time."""
     gpus: PositiveCount | None = None
@@ -104,8 +104,8 @@ class Source(Effects):
     """Multiplies the rate: 2 for a cluster that fails twice as often."""
     rate_ci95: tuple[PositiveNumber, PositiveNumber] | None = None
     """The 95% confidence interval of the rate, as factors of it: `[0.8, 1.25]`."""
-    causes: tuple[Cause, ...] = Field((), max_length=200)
-    notice_s: PositiveDuration | None = Field(None, alias="notice")
+    causes: tuple[Cause, ...] = Field(default=(), max_length=200)
+    notice_s: PositiveDuration | None = Field(default=None, alias="notice")
     """The job is warned this long before each failure, and saves."""
     repair: Repair | None = None
     """In place of `recovery.repair`."""

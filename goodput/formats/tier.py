@@ -27,26 +27,26 @@ class Tier(Model):
     name: Name
     survives: Scope = "cluster"
     """The widest scope of failure that leaves its copies intact."""
-    interval_s: PositiveDuration | None = Field(None, alias="interval")
+    interval_s: PositiveDuration | None = Field(default=None, alias="interval")
     """Today's interval, as training time."""
     interval_steps: PositiveCount | None = None
     """Today's interval, in optimizer steps."""
     keep: PositiveCount | None = None
     """Copies kept. Without it the planner picks, and a simulation keeps all."""
-    drains_from: Name | None = Field(None, alias="from")
+    drains_from: Name | None = Field(default=None, alias="from")
     """An earlier tier whose finished copy fills this one in the background, with no stall."""
     mode: TierMode | None = None
     """How it is saved. Without it the planner picks the best that it has costs for."""
     current_mode: TierMode | None = None
-    """Today's mode, for the gain over today, where `mode` leaves the planner a choice."""
+    """Today's mode, for the gain over today, where costs come from a calibration or bandwidths."""
 
-    stall_s: Duration | None = Field(None, alias="stall")
+    stall_s: Duration | None = Field(default=None, alias="stall")
     """Training stops for this long at each save."""
-    persist_s: Duration | None = Field(None, alias="persist")
+    persist_s: Duration | None = Field(default=None, alias="persist")
     """After the stall, the write goes on in the background for this long."""
     slowdown: PartShare | None = None
     """The share of training speed lost while that write goes on."""
-    load_s: Duration | None = Field(None, alias="load")
+    load_s: Duration | None = Field(default=None, alias="load")
     """The time to read a checkpoint back."""
 
     calibration: Calibration | None = None
@@ -65,7 +65,7 @@ class Tier(Model):
     read: Read | None = None
     """`direct`: every replica reads the whole checkpoint. `broadcast`: one reads and passes on."""
 
-    max_space_bytes: Size | None = Field(None, alias="max_space")
+    max_space_bytes: Size | None = Field(default=None, alias="max_space")
     """A limit for the planner: the most that its copies may take up."""
     max_write_rate: Bandwidth | None = None
     """A limit for the planner: the most that it may write on average."""

@@ -15,7 +15,7 @@ def best_steps(formula: LongRun, step_s: float, least: int, most: int, unit: int
         exhaustive = high - low < _POINTS
         spread = np.arange(low, high + 1) if exhaustive else np.geomspace(low, high, _POINTS)
         counts = np.unique(spread.round().astype(np.int64))
-        goodputs = formula.curve(counts * unit * step_s)
+        goodputs = formula.curve(counts.astype(np.float64) * unit * step_s)
         if not goodputs.any():
             return least
         best = int(np.flatnonzero(goodputs >= goodputs.max() * (1 - 1e-15))[-1])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from typing import Any
 
-from goodput.engines.formulas import LongRun, daly_s, young_s
+from goodput.engines.formulas import daly_s, first_order_goodput, long_run_goodput, young_s
 from goodput.engines.sample import Pilot, Sample
 from goodput.errors import InputError, located, quoted
 from goodput.formats.base import Notice
@@ -66,7 +66,7 @@ def plan(
     ranked = rank_levers(base, spares) if levers else ()
     say("Looking for ways to the target")
     routes = routes_to(base, wanted) if wanted else None
-    formula, mtbf_s, last = LongRun.of(setup), system.hazards.mtbf_s, best.choices[-1]
+    mtbf_s, last = system.hazards.mtbf_s, best.choices[-1]
     return Plan(
         tiers=_tiers(system, best),
         unused_tiers=tuple(_unused(name, gain) for name, gain in best.unused.items()),
@@ -74,7 +74,7 @@ def plan(
         goodput_ci95=outcome.goodput_ci95,
         goodput_p5_p95=outcome.goodput_p5_p95,
         paid_goodput=outcome.goodput / system.paid_nodes_share,
-        long_run_goodput=formula and formula.goodput(last.interval_steps * system.job.step_s),
+        long_run_goodput=long_run_goodput(setup),
         mtbf_s=mtbf_s,
         failure_probability=system.hazards.chance_within(system.length_s),
         young_s=mtbf_s and young_s(last.costs.cost_s, mtbf_s),
@@ -145,17 +145,13 @@ def _current(base: Baseline) -> tuple[Current | None, list[Notice]]:
     if not choices:
         return None, []
     today = base.alternative(base.system, choices)
-    setup, interval_s = (
-        base.system.setup(choices),
-        choices[0].interval_steps * base.system.job.step_s,
-    )
-    exact, mean_rate = LongRun.of(setup), LongRun.by_mean_rate(setup)
+    setup = base.system.setup(choices)
     current = Current(
         interval_steps=today.intervals,
         modes={choice.tier.name: choice.costs.mode for choice in choices},
         goodput=today.outcome.goodput,
-        long_run_goodput=exact and exact.goodput(interval_s),
-        first_order_goodput=mean_rate and mean_rate.first_order(interval_s),
+        long_run_goodput=long_run_goodput(setup),
+        first_order_goodput=first_order_goodput(setup),
         ledger_s=today.outcome.ledger_s,
         causes_s=today.outcome.causes_s,
         **base.gain_over(today),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from goodput.engines.formulas import LongRun
+from goodput.engines.formulas import long_run_goodput
 from goodput.errors import InputError, located
 from goodput.formats.base import Notice, normal_key
 from goodput.formats.plan import TierInUse
@@ -113,7 +113,7 @@ def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str
 
 def _case(base: Scenario, case: dict[str, str]) -> System:
     with located(f"--vary {', '.join(f'{field}={value}' for field, value in case.items())}"):
-        flags = {field: value for field, value in case.items() if "." not in field}
+        flags: dict[str, Any] = {field: value for field, value in case.items() if "." not in field}
         settings = {field: value for field, value in case.items() if "." in field}
         gpus = flags.pop("gpus", None) or settings.pop("job.gpus", None)
         scenario = load_scenario(base, set=settings, read_files=False, **flags)
@@ -131,7 +131,6 @@ def _row(
     setup = system.setup(choices)
     base = Baseline(system, choices, fresh(setup, seed, runs), seed)
     today = () if fixed else todays_choices(system, {c.tier.name: c.costs for c in choices})[0]
-    formula = LongRun.of(setup)
     row = SweepRow(
         values=case,
         mtbf_s=system.hazards.mtbf_s,
@@ -139,7 +138,7 @@ def _row(
         goodput=base.outcome.goodput,
         goodput_ci95=base.outcome.goodput_ci95,
         paid_goodput=base.outcome.goodput / system.paid_nodes_share,
-        long_run_goodput=formula and formula.goodput(choices[0].interval_steps * system.job.step_s),
+        long_run_goodput=long_run_goodput(setup),
         current_goodput=base.alternative(system, today).outcome.goodput if today else None,
         runs=base.outcome.runs,
     )

@@ -42,9 +42,6 @@ class Comparison(Document):
         basis = f"Paired over {counted(self.scenarios[0].runs, 'run')}, seed {self.seed}."
         return "\n\n".join((*blocks, basis))
 
-    def _repr_html_(self) -> str:
-        return wording.as_html(str(self), self.warnings)
-
 
 def _block(scenario: Compared, with_gain: bool) -> str:
     rows = [("  Goodput", f"{scenario.goodput:.2%}, in {format_duration(scenario.wall_s)}")]

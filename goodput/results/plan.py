@@ -22,9 +22,6 @@ class Plan(PlanFile):
         parts = (self._answer(), self._confidence(), self._next_steps(), self._basis())
         return "\n\n".join(text for part in parts if (text := labelled(part)))
 
-    def _repr_html_(self) -> str:
-        return wording.as_html(str(self), self.warnings)
-
     @property
     def _named(self) -> bool:
         return len(self.scenario.tiers) > 1

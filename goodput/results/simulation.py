@@ -72,9 +72,6 @@ class Simulation(Document):
         ]
         return "\n\n".join((labelled(answer), self._ledger(), labelled(basis)))
 
-    def _repr_html_(self) -> str:
-        return wording.as_html(str(self), self.warnings)
-
     def _ledger(self) -> str:
         costs = {"GPU-hours": self.ledger_gpu_hours, "money": self.ledger_money}
         known = {name: column for name, column in costs.items() if column}

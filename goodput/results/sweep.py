@@ -6,7 +6,6 @@ from goodput.files.spreadsheet import dump_csv
 from goodput.formats.base import Document, Model, Notice
 from goodput.formats.plan import TierInUse
 from goodput.plaintext import table
-from goodput.results import wording
 from goodput.spelling import counted, format_duration
 
 if TYPE_CHECKING:
@@ -55,9 +54,6 @@ class Sweep(Document):
             lines.append(line)
         note = "Each tier's interval is in steps. " * several
         return f"{table(lines, left=0)}\n\n{note}+/- is the 95% CI of the mean, in points."
-
-    def _repr_html_(self) -> str:
-        return wording.as_html(str(self), self.warnings)
 
     def to_csv(self) -> str:
         """A row for each case, in seconds and shares."""

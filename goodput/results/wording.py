@@ -1,9 +1,7 @@
 """The phrases that several reports share."""
 
-import html
 from collections.abc import Iterable, Mapping
 
-from goodput.formats.base import Notice
 from goodput.formats.plan import Input, TierInUse
 from goodput.spelling import counted, format_duration, format_number
 from goodput.system.inputs import describe_inputs
@@ -59,9 +57,3 @@ def input_rows(inputs: tuple[Input, ...]) -> list[Row]:
 def in_one_label(label: str, texts: Iterable[str]) -> list[Row]:
     """Rows of which only the first is labelled."""
     return [("" if index else label, text) for index, text in enumerate(texts)]
-
-
-def as_html(report: str, warnings: Iterable[Notice]) -> str:
-    """A report and its warnings, for a notebook."""
-    notes = "".join(f"<p><small>{html.escape(str(warning))}</small></p>" for warning in warnings)
-    return f"<pre>{html.escape(report)}</pre>{notes}"

@@ -11,7 +11,7 @@ from goodput.formats.source import RATE_KEYS
 
 Data = dict[str, Any]
 
-_ALTERNATIVES = {
+_ALTERNATIVES: dict[str, list[tuple[str, ...]]] = {
     "job": [("length", "steps"), ("parameters", "checkpoint_size")],
     "tiers": [("interval", "interval_steps")],
     "failures": [RATE_KEYS, ("gpus", "nodes")],

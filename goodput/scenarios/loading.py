@@ -83,6 +83,11 @@ def scenario_in_force(plan: PlanFile) -> Scenario:
     return validate(Scenario, data)
 
 
+def is_plan(document: Mapping[str, Any]) -> bool:
+    """Whether a file's data is a plan, not a scenario."""
+    return "scenario" in document and "goodput" in document
+
+
 def _start(scenario: ScenarioLike, preset: str | None, here: Path | None) -> tuple[Data, str]:
     """The data to edit, and the name of the file that it is from."""
     if isinstance(scenario, Scenario | PlanFile):
@@ -98,7 +103,7 @@ def _start(scenario: ScenarioLike, preset: str | None, here: Path | None) -> tup
 
 
 def _opened(document: Mapping[str, Any], folder: Path | None) -> Data:
-    if "scenario" in document and "goodput" in document:
+    if is_plan(document):
         return editable(scenario_in_force(PlanFile.from_dict(document)))
     if "measurements" in document:
         raise InputError("this is a calibration, not a scenario. Give it with --calibration.")
@@ -109,7 +114,7 @@ def _opened(document: Mapping[str, Any], folder: Path | None) -> Data:
 
 
 def _check_present(data: Data) -> None:
-    """Name the flag for what every scenario needs, unless a misspelt key may explain its absence."""
+    """Name the flag for what every scenario needs, unless a misspelt key may be the cause."""
     job = data.get("job") or {}
     if not set(data) <= set(Scenario.model_fields) or not isinstance(job, dict):
         return

@@ -22,6 +22,7 @@ def cautions(system: System, choices: Choices, outcome: Outcome) -> list[Notice]
         *_unfinished(setup, outcome),
         *_unprotected(setup, choices),
         *_defaults(system),
+        *_ideal_stalls(choices),
         *_shapes(system),
         *_timeout(system, setup),
         *_short_notice(setup),
@@ -40,10 +41,10 @@ def _unfinished(setup: Setup, outcome: Outcome) -> Found:
         worst = max((line for line in ledger_s if line != "productive"), key=ledger_s.__getitem__)
         yield (
             "unfinished-runs",
-            f"the job does not finish: {outcome.unfinished_runs:,} of {counted(outcome.runs, 'run')} "
-            f"stopped at the cap of {format_duration(setup.max_wall_s)} of wall time, so the "
-            f"figures are for the steps done by then. Most time lost went to {worst}: cut that, "
-            "or raise job.max_wall.",
+            f"the job does not finish: {outcome.unfinished_runs:,} of "
+            f"{counted(outcome.runs, 'run')} stopped at the cap of "
+            f"{format_duration(setup.max_wall_s)} of wall time, so the figures are for the steps "
+            f"done by then. Most time lost went to {worst}: cut that, or raise job.max_wall.",
         )
 
 
@@ -70,9 +71,9 @@ def _unprotected(setup: Setup, choices: Choices) -> Found:
         if reach and kind.rollback_steps > max(reach):
             yield (
                 "rollback-too-deep",
-                f"{setup.causes[kind.cause]} rolls back {counted(kind.rollback_steps, 'step')}, but "
-                f"the copies kept reach back as little as {max(reach):,}. With none old enough the "
-                "job starts from step 0. Raise the last tier's keep.",
+                f"{setup.causes[kind.cause]} rolls back {counted(kind.rollback_steps, 'step')}, "
+                f"but the copies kept reach back as little as {max(reach):,}. With none old enough "
+                "the job starts from step 0. Raise the last tier's keep.",
             )
 
 
@@ -105,6 +106,17 @@ def _defaults(system: System) -> Found:
             f"{' and '.join(missing)} default{'s' * (len(missing) == 1)} to 0, which flatters the "
             f"goodput. Give {' and '.join(f'--{key}' for key in missing)}.{hint}",
         )
+
+
+def _ideal_stalls(choices: Choices) -> Found:
+    for tier, costs in ((choice.tier, choice.costs) for choice in choices):
+        if tier.has_bandwidths and tier.stall_s is None and 0 < costs.stall_s < 0.5:
+            yield (
+                "ideal-stall",
+                f"{tier.name}'s stall of {format_duration(costs.stall_s)} follows from bandwidths "
+                "alone. Real saves also coordinate their ranks (0.78 s on 1,856 GPUs, in PyTorch's "
+                "blog), so the interval may be too short. Calibrate, or give the tier's stall.",
+            )
 
 
 def _shapes(system: System) -> Found:
@@ -142,25 +154,23 @@ def _short_notice(setup: Setup) -> Found:
             continue
         needed_s = rules.final_save_s(setup.tiers, tier) + setup.job.step_s
         if needed_s > kind.notice_s:
+            effect = "does not always help" if rules.heeds(setup.tiers, kind) else "is of no use"
             yield (
                 "notice-too-short",
                 f"a notice of {format_duration(kind.notice_s)} is shorter than a step and a save "
-                f"({format_duration(needed_s)}), so it {'does not always help' if rules.heeds(setup.tiers, kind) else 'is of no use'}. "
-                "Add a faster tier that survives the loss of a node.",
+                f"({format_duration(needed_s)}), so it {effect}. Make the save faster, or add a "
+                "faster tier that survives the loss of a node.",
             )
 
 
 def _smaller_batch(system: System, outcome: Outcome) -> Found:
-    elastic, job = system.scenario.elastic, system.job
-    ledger_s = outcome.ledger_s
+    elastic, job, ledger_s = system.scenario.elastic, system.job, outcome.ledger_s
     if elastic and not elastic.gradient_accumulation and ledger_s["shrunk"] > 0:
-        whole_s = sum(
-            ledger_s[line] for line in ("productive", "lost_work", "rollback", "data_stall")
-        )
+        training = ("productive", "lost_work", "rollback", "data_stall", "shrunk")
+        average = ledger_s["shrunk"] / sum(ledger_s[line] for line in training)
         yield (
             "batch-shrinks",
-            f"on fewer nodes the batch shrinks: by {ledger_s['shrunk'] / (whole_s + ledger_s['shrunk']):.1%} "
-            f"on average, and by up to {1 - job.min_nodes / job.nodes:.0%}. The learning rate should "
-            "follow it. If gradient accumulation keeps the batch whole, set "
-            "elastic.gradient_accumulation.",
+            f"on fewer nodes the batch shrinks: by {average:.1%} on average, and by up to "
+            f"{1 - job.min_nodes / job.nodes:.0%}. The learning rate should follow it. If gradient "
+            "accumulation keeps the batch whole, set elastic.gradient_accumulation.",
         )

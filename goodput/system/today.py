@@ -58,7 +58,8 @@ def todays_choices(
 
 
 def _todays_options(system: System, tier: Tier) -> list[SaveCosts]:
-    if tier.mode or not tier.current_mode or len(system.options[tier.name]) == 1:
+    given = tier.stall_s is not None or tier.persist_s is not None
+    if given or not tier.current_mode:
         return system.options[tier.name]
     return save_options(system.scenario.job, tier.model_copy(update={"mode": tier.current_mode}))
 

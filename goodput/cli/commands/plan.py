@@ -49,10 +49,12 @@ def command(
 
     check_outputs(output, picture=plot, inputs=(scenario, config, flags.get("calibration")))
     with progress("Planning (the first run compiles the engine)") as say:
+        from goodput.formats.base import Notice
         from goodput.planner import plan
         from goodput.scenarios.loading import load_scenario
 
-        loaded, warnings = load_scenario(scenario, **flags), ()
+        loaded = load_scenario(scenario, **flags)
+        warnings: tuple[Notice, ...] = ()
         if config:
             from goodput.exporters.today import with_config
 
