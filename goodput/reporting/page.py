@@ -4,13 +4,13 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 from importlib.resources import files
 
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from goodput import __version__
 from goodput.reporting.blocks import Section
 from goodput.spelling import printable
 
@@ -26,8 +26,10 @@ def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return environment.get_template("page.html").render(
-        title=title, subtitle=subtitle, sections=sections, version=__version__, embed=_embed
+    template = environment.get_template("page.html")
+    made_by = version("goodput-planner")
+    return template.render(
+        title=title, subtitle=subtitle, sections=sections, version=made_by, embed=_embed
     )
 
 

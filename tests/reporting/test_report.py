@@ -82,7 +82,7 @@ def test_the_heat_map_matches_the_exact_optimum(plan, rate, cost):
     best_s = mtbf_s * (1 + lambertw(-math.exp(-1 - stall_s / mtbf_s)).real)
     exact = best_s * math.exp(-360 / mtbf_s) / math.expm1((best_s + stall_s) / mtbf_s)
 
-    # Sampling error is under 0.0003, and a 5-day job beats the long run by under 0.001.
+    # Sampling error is about 0.0003, and a 5-day job beats the long run by under 0.001.
     # A factor left out, or the two swapped, moves it by 0.02 or more.
     found = scale.best_goodput(plan, rate, cost)
     assert found == pytest.approx(exact / (mtbf_s + 60), abs=0.002)
