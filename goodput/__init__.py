@@ -24,6 +24,7 @@ _HOMES = {
     "Inspection": "checkpoints",
     "Plan": "results.plan",
     "Recorder": "recorder",
+    "Report": "reporting.result",
     "RunError": "errors",
     "Scenario": "formats.scenario",
     "Simulation": "results.simulation",
@@ -51,6 +52,7 @@ __all__ = [
     "Inspection",
     "Plan",
     "Recorder",
+    "Report",
     "RunError",
     "Scenario",
     "Simulation",
@@ -80,6 +82,7 @@ if TYPE_CHECKING:
     from goodput.recorder import Recorder
     from goodput.reporting.html import report
     from goodput.reporting.plots import plot
+    from goodput.reporting.result import Report
     from goodput.results.comparison import Comparison
     from goodput.results.plan import Plan
     from goodput.results.simulation import Simulation

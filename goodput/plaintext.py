@@ -1,22 +1,26 @@
 """Plain-text reports that read well at 80 columns, in a pipe and without colour."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
 WIDTH = 80
+_UNIT = re.compile(r"(?<=\d) (?=(?:ms|s|min|h|days|[kMGTP]?B|points)\b)")
+_GLUE = "\u00a0"
+"""Keeps a number on one line with its unit."""
 
 
 def labelled(rows: Iterable[tuple[str, str]], indent: int = 10) -> str:
     """Each label in the margin, with its text wrapped beside it."""
     return "\n".join(
         textwrap.fill(
-            text,
+            _UNIT.sub(_GLUE, text),
             WIDTH,
             initial_indent=label.ljust(indent - 1) + " ",
             subsequent_indent=" " * indent,
             break_long_words=False,
             break_on_hyphens=False,
-        )
+        ).replace(_GLUE, " ")
         for label, text in rows
     )
 

@@ -23,6 +23,11 @@ def format_number(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
 
 
+def roughly(number: float) -> str:
+    """A simulated cost, which is not known to more than three digits: `1,540,000`."""
+    return format_number(float(f"{number:.3g}"))
+
+
 def format_duration(seconds: float) -> str:
     """`42.4 min`, in the unit that a person would pick."""
     for unit, unit_s, from_s in (

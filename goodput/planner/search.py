@@ -65,7 +65,7 @@ def _by_formula(system: System, candidates: list[Structure], seed: int) -> Best:
         trials = Trials(system.setup(estimate.choices((steps,))), seed, _EVENTS)
         searcher = _Search(system, trials, quick=False)
         steps = searcher.polish(estimate, (steps,), _SHORT_JOB, ends_only=True)[0]
-    return Best(estimate.choices((steps,)), ((min(low, steps), max(high, steps)),))
+    return Best(estimate.choices((steps,)), (_usable(low, high, steps, unit),))
 
 
 class _Search:
@@ -89,9 +89,13 @@ class _Search:
             intervals = self.polish(estimate, intervals, WORTH_HAVING / 4)
         goodput = self.run(estimate.choices(intervals)).goodput
         allowance = -math.log1p(-min(NEAR_BEST / max(goodput, 1e-9), 0.5))
+        units = (self.system.scenario.limits.multiple_of_steps, *intervals)
         return Best(
             self._fewest_copies(estimate.choices(intervals)),
-            tuple(estimate.near_best(intervals, i, allowance) for i in range(len(intervals))),
+            tuple(
+                _usable(*estimate.near_best(intervals, i, allowance), steps, units[i])
+                for i, steps in enumerate(intervals)
+            ),
             {} if self.quick else self._unused(best, [*tuned, *candidates], goodput),
         )
 
@@ -195,6 +199,11 @@ class _Search:
                 wider = [s for s in having if set(best.names) < set(s.names)] or having
                 gains[tier.name] = self._goodput(wider[0]) - goodput if wider else None
         return gains
+
+
+def _usable(low: int, high: int, steps: int, unit: int) -> tuple[int, int]:
+    """A range narrowed to the multiples of `unit` that a tier can have, with `steps` in it."""
+    return min(-(-low // unit) * unit, steps), max(high // unit * unit, steps)
 
 
 def _short_list(candidates: list[Structure], most: int) -> list[Structure]:

@@ -7,7 +7,6 @@ from typing import ClassVar
 from matplotlib.figure import Figure
 
 from goodput.formats.base import Notice
-from goodput.spelling import format_number
 
 
 @dataclass(frozen=True)
@@ -88,20 +87,3 @@ class Table:
 
 def _cell(value: str | Cell | None) -> Cell:
     return value if isinstance(value, Cell) else Cell("-" if value is None else value)
-
-
-def roughly(number: float) -> str:
-    """A simulated cost, which is not known to more than three digits."""
-    return format_number(float(f"{number:.3g}"))
-
-
-Block = Text | Cards | Warnings | Picture | Table
-
-
-@dataclass(frozen=True)
-class Section:
-    """A part of the report, with the name that links to it."""
-
-    anchor: str
-    title: str
-    blocks: Sequence[Block]

@@ -13,6 +13,7 @@ from goodput.files.documents import read_document
 from goodput.files.text import Upload, name_of
 from goodput.formats.plan import PlanFile
 from goodput.planner import Plan, plan
+from goodput.planner.landscape import at_other_sizes
 from goodput.planner.whatif import planned_choices
 from goodput.reporting import page
 from goodput.reporting.blocks import Section
@@ -27,7 +28,7 @@ from goodput.reporting.sections import (
     run,
     scale,
 )
-from goodput.scenarios.loading import ScenarioLike, load_scenario
+from goodput.scenarios.loading import ScenarioLike, is_plan, load_scenario
 
 
 def report(
@@ -71,11 +72,11 @@ def _opened(scenario: ScenarioLike) -> ScenarioLike:
     if isinstance(scenario, PlanFile):
         return Plan.model_construct(**dict(scenario))
     if isinstance(scenario, Mapping):
-        return Plan.from_dict(scenario) if _is_plan(scenario) else scenario
+        return Plan.from_dict(scenario) if is_plan(scenario) else scenario
     if not isinstance(scenario, str | os.PathLike | Upload):
         return scenario
     document = read_document(scenario)
-    if _is_plan(document):
+    if is_plan(document):
         with located(name_of(scenario)):
             planned = Plan.from_dict(document)
             planned_choices(planned)  # Refuses a plan that was edited apart from its scenario.
@@ -85,12 +86,8 @@ def _opened(scenario: ScenarioLike) -> ScenarioLike:
     return scenario if again else document
 
 
-def _is_plan(document: Mapping[str, Any]) -> bool:
-    return "scenario" in document and "goodput" in document
-
-
 def _told(planned: Plan, path: str | None, say: Callable[[str], None]) -> Report:
-    sizes = scale.at_other_sizes(planned, say)
+    sizes = at_other_sizes(planned, lambda share: say(f"Planning other sizes: {share:.0%}"))
     say("Drawing")
     with matplotlib.style.context("default"):  # Whatever style the user has set.
         sections = [

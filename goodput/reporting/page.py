@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from importlib.resources import files
 
 import jinja2
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 
 from goodput.reporting.blocks import Section
 from goodput.spelling import printable
+from goodput.version import VERSION
 
 
 def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
@@ -27,9 +27,8 @@ def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
         keep_trailing_newline=True,
     )
     template = environment.get_template("page.html")
-    made_by = version("goodput-planner")
     return template.render(
-        title=title, subtitle=subtitle, sections=sections, version=made_by, embed=_embed
+        title=title, subtitle=subtitle, sections=sections, version=VERSION, embed=_embed
     )
 
 

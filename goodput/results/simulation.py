@@ -5,7 +5,7 @@ from goodput.formats.plan import Input, TierInUse
 from goodput.ledger import LINES
 from goodput.plaintext import labelled, table
 from goodput.results import wording
-from goodput.spelling import counted, format_duration, format_number
+from goodput.spelling import counted, format_duration, format_number, roughly
 
 
 class Simulation(Document):
@@ -77,7 +77,7 @@ class Simulation(Document):
         known = {name: column for name, column in costs.items() if column}
         rows = [
             [line, f"{seconds / self.wall_s:.2%}", format_duration(seconds)]
-            + [format_number(column[line]) for column in known.values()]
+            + [roughly(column[line]) for column in known.values()]
             for line in LINES
             if (seconds := self.ledger_s[line]) > 1e-9 * self.wall_s
         ]

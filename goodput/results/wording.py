@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from goodput.formats.plan import Input, TierInUse
-from goodput.spelling import counted, format_duration, format_number
+from goodput.spelling import counted, format_duration, roughly
 from goodput.system.inputs import describe_inputs
 
 Row = tuple[str, str]
@@ -45,8 +45,8 @@ def cause_rows(causes_s: Mapping[str, float], wall_s: float) -> list[Row]:
 
 def saving_words(gpu_hours: float | None, money: float | None) -> str:
     """`, 1,200 GPU-hours, worth 3,000`, as far as they are known."""
-    hours = "" if gpu_hours is None else f", {format_number(gpu_hours)} GPU-hours"
-    return hours + ("" if money is None else f", worth {format_number(money)}")
+    hours = "" if gpu_hours is None else f", {roughly(gpu_hours)} GPU-hours"
+    return hours + ("" if money is None else f", worth {roughly(money)}")
 
 
 def input_rows(inputs: tuple[Input, ...]) -> list[Row]:

@@ -1,7 +1,7 @@
 import pytest
 
 import goodput
-from goodput.reporting.sections import scale
+from goodput.planner import landscape
 from tests.reporting.pages import JOB
 
 
@@ -13,4 +13,4 @@ def plan():
 @pytest.fixture
 def few_sizes(monkeypatch):
     """Most of a report's time goes to planning other sizes."""
-    monkeypatch.setattr(scale, "SIZES", (8, 4096))
+    monkeypatch.setattr(landscape, "SIZES", (8, 4096))

@@ -7,8 +7,8 @@ import pytest
 from scipy.special import lambertw
 
 import goodput
+from goodput.planner.landscape import rate_against_cost
 from goodput.reporting.html import report
-from goodput.reporting.sections import scale
 from tests.reporting.pages import CALIBRATION, JOB, Page
 
 HOSTILE = '<script>alert("x")</script> $a^$ {{ 7*7 }} & 訓練'
@@ -84,7 +84,7 @@ def test_the_heat_map_matches_the_exact_optimum(plan, rate, cost):
 
     # Sampling error is about 0.0003, and a 5-day job beats the long run by under 0.001.
     # A factor left out, or the two swapped, moves it by 0.02 or more.
-    found = scale.best_goodput(plan, rate, cost)
+    found = rate_against_cost(plan, lambda _: None).goodputs[rate, cost]
     assert found == pytest.approx(exact / (mtbf_s + 60), abs=0.002)
 
 

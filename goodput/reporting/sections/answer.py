@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from goodput.formats.plan import Current, PlanFile, PlannedTier
-from goodput.reporting.blocks import Block, Card, Cards, Row, Table, Text, Warnings, roughly
+from goodput.reporting.blocks import Block, Card, Cards, Row, Table, Text, Warnings
 from goodput.results.wording import interval_words, share_range
-from goodput.spelling import counted, format_duration, format_points, format_size
+from goodput.spelling import counted, format_duration, format_points, format_size, roughly
 
 
 def job_words(plan: PlanFile) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from goodput.formats.plan import Lever, PlanFile, Route, Sensitivity, Spares, Target
-from goodput.reporting.blocks import Block, Cell, Row, Table, Text, roughly
-from goodput.spelling import counted, format_duration, format_points
+from goodput.reporting.blocks import Block, Cell, Row, Table, Text
+from goodput.spelling import counted, format_duration, format_points, roughly
 
 
 def levers(plan: PlanFile) -> Iterator[Block]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from goodput.formats.plan import PlanFile
 from goodput.ledger import LINES
-from goodput.reporting.blocks import Block, Cell, Picture, Row, Table, Text, roughly
+from goodput.reporting.blocks import Block, Cell, Picture, Row, Table, Text
 from goodput.reporting.ledger_chart import ledger_figure, lines_in_use
 from goodput.reporting.palette import LEDGER_COLOURS
-from goodput.spelling import counted, format_duration, format_number
+from goodput.spelling import counted, format_duration, format_number, roughly
 
 _CAUSES_SHOWN = 10
 
