@@ -4,7 +4,7 @@ from datetime import date
 
 from goodput.formats.plan import PlanFile
 from goodput.formats.scenario import Scenario
-from goodput.results.wording import share_range, tier_words
+from goodput.results.wording import share_range
 from goodput.spelling import counted, format_duration, format_number, format_points, format_size
 
 from . import markup
@@ -36,9 +36,12 @@ def _interval(plan: PlanFile) -> Card:
         details = [every, f"{first.mode}, keep {counted(first.keep, 'copy')}"]
         return Card("Save every", counted(first.interval_steps, "step"), details)
     steps = " / ".join(f"{tier.interval_steps:,}" for tier in plan.tiers)
-    details = [tier_words(tier, named=True).replace(": every ", ": ") for tier in plan.tiers]
+    details = [
+        f"{tier.name}: {format_duration(tier.interval_s)}, {tier.mode}, keep {tier.keep:,}"
+        for tier in plan.tiers
+    ]
     details += [f"{tier.name}: not worth having" for tier in plan.unused_tiers]
-    return Card("Save every", f"{steps} steps", details)
+    return Card("Save every", f"{steps} steps", details, wide=True)
 
 
 def _goodput(plan: PlanFile) -> Card:

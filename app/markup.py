@@ -29,6 +29,7 @@ class Card:
     label: str
     value: str
     details: Sequence[str] = ()
+    wide: bool = False
 
 
 def title(text: str, below: str) -> None:
@@ -67,7 +68,7 @@ def warnings(notices: Iterable[Notice]) -> None:
 def cards(figures: Iterable[Card]) -> None:
     """Figures in a row."""
     boxes = (
-        f'<div class="gp-card">{_tag("div", card.label, "gp-label")}'
+        f'<div class="gp-card{" gp-wide" * card.wide}">{_tag("div", card.label, "gp-label")}'
         f"{_tag('div', card.value, 'gp-value')}"
         f"{''.join(_tag('div', line, 'gp-detail') for line in card.details if line)}</div>"
         for card in figures

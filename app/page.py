@@ -4,10 +4,17 @@ from pathlib import Path
 
 import streamlit as st
 
+from goodput.formats.scenario import Scenario
+
 from . import answer, controls, markup, memory, session
 from .views import VIEWS
 
 _STYLE = Path(__file__).with_name("style.css")
+
+
+def prepare(scenario: Scenario) -> None:
+    """Work out the answer, and load the engine, before a visitor waits for them."""
+    memory.plan_of(scenario)
 
 
 def show() -> None:

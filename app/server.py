@@ -11,7 +11,7 @@ from streamlit.web import bootstrap
 from goodput.errors import InputError
 from goodput.formats.scenario import Scenario
 
-from . import memory, session
+from . import page, session
 from .uploads import MAX_UPLOAD_MB
 
 SCRIPT = Path(__file__).with_name("streamlit_app.py")
@@ -56,5 +56,5 @@ def serve(address: str, port: int, opening: Scenario | None) -> None:
     bootstrap.load_config_options(settings)
     session.opening = opening
     with suppress(InputError):  # The page says what is wrong.
-        memory.plan_of(opening or session.preset(session.DEFAULT_PRESET))
+        page.prepare(opening or session.preset(session.DEFAULT_PRESET))
     bootstrap.run(str(SCRIPT), False, [], settings)

@@ -39,6 +39,8 @@ class Session:
     problems: dict[str, str] = field(default_factory=dict)
     """Why a change was refused, by the place on the page that asked for it."""
     uploads: dict[str, list[Upload]] = field(default_factory=dict)
+    keys: dict[str, int] = field(default_factory=dict)
+    """How many keys each control has had."""
 
     def open(self, scenario: Scenario) -> None:
         """Put another scenario on the page."""
@@ -105,6 +107,27 @@ def write_address(view: str) -> bool:
     if st.query_params.to_dict() != wanted:
         st.query_params.from_dict(wanted)
     return text is not None
+
+
+def key_showing(name: str, value: str | None) -> str:
+    """The key for a control that must show `value`.
+
+    One whose value changed by other means gets a new key. Otherwise a browser that has yet to hear
+    of the change would send the old value back, and that would be taken for the visitor's wish.
+    """
+    keys = current().keys
+    key = f"{name}@{keys.get(name, 0)}"
+    if key not in st.session_state or st.session_state[key] != value:
+        keys[name] = keys.get(name, 0) + 1
+        key = f"{name}@{keys[name]}"
+        st.session_state[key] = value
+    return key
+
+
+def is_replaced(key: str) -> bool:
+    """Whether a control has a newer key. Streamlit may still call back for the old one."""
+    name, _, number = key.partition("@")
+    return int(number) != current().keys[name]
 
 
 @contextmanager

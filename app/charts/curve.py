@@ -15,6 +15,7 @@ from ..markup import Key
 from .parts import GREY, INK, PLANNED, TODAY, Spec, draw, duration, layer, share, tips
 
 _NEAR_BEST = "#009E73"
+_FAR_BELOW = 0.25
 
 
 def show(plan: PlanFile, tier: PlannedTier, found: Sequence[Curve]) -> None:
@@ -28,8 +29,11 @@ def show(plan: PlanFile, tier: PlannedTier, found: Sequence[Curve]) -> None:
     layers = [layer([{"interval_s": low, "end_s": high}], shade, x=x, x2={"field": "end_s"})]
     keys = []
     for curve, colour in zip(found, cycle(MODE_COLOURS)):
-        layers += _mode(curve, colour, step_s, x, y)
-        keys.append(Key(f"{curve.mode}, exact" if curve.exact else curve.mode, colour, "line"))
+        layers[1:1] = _mode(curve, colour, step_s, x, y)  # The recommended one ends on top.
+        name = f"{curve.mode}, exact" if curve.exact else curve.mode
+        if _peak(curve) < y["scale"]["domain"][0]:
+            name = f"{curve.mode}: below the chart, {_peak(curve):.1%} at most here"
+        keys.append(Key(name, colour, "line"))
     keys.append(Key("simulated, with 95% band", PLANNED, "dot"))
     if best.first_order:
         dashes = {"color": GREY, "strokeDash": [5, 4], "strokeWidth": 1.5}
@@ -41,12 +45,16 @@ def show(plan: PlanFile, tier: PlannedTier, found: Sequence[Curve]) -> None:
 
 
 def _goodputs(found: Sequence[Curve]) -> list[float]:
-    """All of the best mode's curve, and the peak of every other."""
+    """All of the best mode's curve, and the peak of every other that is not far below."""
     top = max([*(p.high for curve in found for p in curve.simulated), *(found[0].exact or ())])
-    peaks = [max(point.goodput for point in curve.simulated) - 0.02 for curve in found[1:]]
+    peaks = [_peak(curve) - 0.02 for curve in found[1:] if _peak(curve) > top - _FAR_BELOW]
     bottom = min([*(point.goodput for point in found[0].simulated), *peaks])
     margin = 0.1 * max(top - bottom, 0.002)
     return [max(0.0, bottom - margin), min(1.0, top + margin)]
+
+
+def _peak(curve: Curve) -> float:
+    return max(point.goodput for point in curve.simulated)
 
 
 def _line(times_s: Sequence[float], values: Sequence[float], style: Spec, x: Spec, y: Spec) -> Spec:

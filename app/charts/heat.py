@@ -28,7 +28,7 @@ def show(
         {
             "column": cell.column,
             "row": cell.row,
-            "shade": (shade := max(0.0, (cell.goodput - least) / (goodputs[-1] - least))),
+            "shade": (shade := max(0.0, (cell.goodput - least) / (goodputs[-1] - least)) ** 2),
             "ink": "#fff" if shade > 0.62 else "#111",
             "label": [f"{cell.goodput:.1%}", *filter(None, [cell.detail])],
             "chosen": cell.chosen,

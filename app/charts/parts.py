@@ -23,7 +23,7 @@ OWN_COLOUR = {"field": "colour", "type": "nominal", "scale": None}
 def draw(layers: Sequence[Spec], height: int) -> None:
     """Put a chart on the page, as wide as its column."""
     axis = {"labelColor": INK, "titleColor": INK, "labelOpacity": 0.8, "titleOpacity": 0.8}
-    axis |= {"labelFontSize": 12, "labelPadding": 6, "titlePadding": 10}
+    axis |= {"labelFlush": False, "labelFontSize": 12, "labelPadding": 6, "titlePadding": 10}
     config = {"axis": axis, "axisX": axis, "axisY": axis}
     padding = {"top": 4, "right": 4, "bottom": 1, "left": 1}
     spec = {"layer": list(layers), "height": height, "padding": padding, "config": config}

@@ -62,7 +62,9 @@ def show_spares(spares: Spares) -> None:
             (option.spares, option.paid_goodput, f"{option.paid_goodput:.2%}") for option in options
         ],
     }
-    x = number("count", "Spare nodes", axis={"tickMinStep": 1, "tickCount": 8})
+    x = number(
+        "count", "Spare nodes", scale={"zero": False}, axis={"tickMinStep": 1, "tickCount": 8}
+    )
     _lines(series, x, share("value", "Goodput", zero=False), spares.recommended)
 
 
@@ -70,7 +72,7 @@ def _gpus(now: int | None) -> Spec:
     counts = [*ladders.GPUS, now or ladders.GPUS[0]]
     scale = {"type": "log", "domain": [min(counts), max(counts)], "nice": False}
     axis = {"values": [8, 128, 4096, 131072], "format": ",", "labelOverlap": False}
-    return number("count", "GPUs (log scale)", scale=scale, axis=axis | {"labelFlush": False})
+    return number("count", "GPUs (log scale)", scale=scale, axis=axis)
 
 
 def _lines(series: _Series, x: Spec, y: Spec, marked: int | None) -> None:

@@ -17,11 +17,10 @@ from .parts import INK, OWN_COLOUR, Spec, draw, layer, number, tips
 _STRIP, _TICK_ROW = 22, 11
 """Heights, in pixels."""
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
-_TRAINING = Key("training", LEDGER_COLOURS["productive"])
 
 
 def show(spans: Sequence[Span], events: Sequence[Event], tiers: Sequence[str]) -> None:
-    """Scrolling zooms, and dragging pans."""
+    """Each span's phase is a line of the ledger. Scrolling zooms, and dragging pans."""
     end_s = spans[-1].end_s
     units = (("days", DAY_S), ("hours", HOUR_S), ("minutes", MINUTE_S), ("seconds", 1.0))
     unit, unit_s = next((unit for unit in units if end_s > 4 * unit[1]), units[-1])
@@ -46,14 +45,13 @@ def show(spans: Sequence[Span], events: Sequence[Event], tiers: Sequence[str]) -
         ),
     ]
     draw(layers, 400)
-    phases = {span.phase for span in spans} | {"lost_work"}
+    phases = {span.phase for span in spans}
     phases |= {"rollback" for event in failures if event.rollback_steps}
     markup.legend(
         [
             Key("progress", INK, "line"),
             Key("failure", LEDGER_COLOURS["lost_work"], "cross"),
             *(Key(f"copy on {name}", colour, "tick") for name, colour in colours.items()),
-            _TRAINING,
             *(ledger.key(line) for line in LINES if line in phases),
         ]
     )
@@ -62,7 +60,7 @@ def show(spans: Sequence[Span], events: Sequence[Event], tiers: Sequence[str]) -
 def _strip(spans: Sequence[Span], unit_s: float, x: Spec) -> Spec:
     rows = []
     for span in spans:
-        key = _TRAINING if span.phase == "train" else ledger.key(span.phase)
+        key = ledger.key(span.phase)
         rows.append(
             {
                 "time": span.start_s / unit_s,

@@ -37,9 +37,7 @@ def show(scenario: Scenario) -> None:
     for slider in _sliders(scenario):
         shown = _UNSET if slider.value is None else slider.spell(slider.value)
         exact = st.session_state.get("exact")
-        key = f"{slider.key}-exact" if exact else slider.key
-        if st.session_state.get(key) != shown:
-            st.session_state[key] = shown
+        key = session.key_showing(f"{slider.key}-exact" if exact else slider.key, shown)
         args = (slider, key)
         if exact:
             st.text_input(slider.label, key=key, help=slider.meaning, on_change=_move, args=args)
@@ -58,12 +56,12 @@ def show(scenario: Scenario) -> None:
 
 
 def _move(slider: Slider, key: str) -> None:
-    text = st.session_state[key]
+    if session.is_replaced(key) or (text := st.session_state[key]) == _UNSET:
+        return
     with session.attempt(slider.key):
-        if text != _UNSET:
-            with located(slider.label):
-                value = slider.parse(text)
-            slider.move(value)
+        with located(slider.label):
+            value = slider.parse(text)
+        slider.move(value)
 
 
 def _sliders(scenario: Scenario) -> Iterator[Slider]:

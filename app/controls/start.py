@@ -14,15 +14,16 @@ from ..views import VIEWS, calibration
 
 def show(scenario: Scenario) -> None:
     """The presets, and the way back."""
-    st.session_state["preset"] = session.preset_name(scenario)
+    key = session.key_showing("preset", session.preset_name(scenario))
     st.selectbox(
         "Start from a preset",
         preset_names(),
         index=None,
         format_func=lambda name: session.preset(name).name or name,
         placeholder="Your own scenario",
-        key="preset",
+        key=key,
         on_change=_open_preset,
+        args=(key,),
     )
     state = session.current()
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -42,8 +43,8 @@ def show_upload() -> None:
         session.show_problem("file")
 
 
-def _open_preset() -> None:
-    if name := st.session_state["preset"]:
+def _open_preset(key: str) -> None:
+    if not session.is_replaced(key) and (name := st.session_state[key]):
         session.current().open(session.preset(name))
 
 

@@ -21,6 +21,7 @@ _REPLACED = (
 )
 """A tier's own figures, which would override the measured ones."""
 _MOST_SHOWN = 30
+_COMMAND = "goodput calibrate --path /scratch -o calibration.json"
 
 
 def settings(calibration: Calibration, tier: int, target: str | None) -> dict[str, Any]:
@@ -32,16 +33,14 @@ def settings(calibration: Calibration, tier: int, target: str | None) -> dict[st
 def show() -> None:
     """An uploaded calibration, one that the scenario already has, or a bundled example."""
     tiers = session.current().scenario.tiers
-    source, action = st.columns([2, 3], gap="medium")
+    source, action = st.columns([4, 5], gap="medium")
     with source:
         files = uploads.kept("Upload a calibration", UPLOAD, MAX_BYTES // 10**6)
     found = {f"of tier {tier.name}": tier.calibration for tier in tiers if tier.calibration}
     uploaded = {file.name: Calibration.load(file) for file in files}
     found = uploaded | {name: one for name, one in found.items() if one not in uploaded.values()}
     if not found:
-        with source:
-            markup.hint("Time real saves on your own storage, and upload the file:")
-            st.code("goodput calibrate --path /scratch -o calibration.json", None, wrap_lines=True)
+        markup.hint(f"To time real saves on your own storage, run: {_COMMAND}")
     found |= {name: one for name, one in _bundled().items() if one not in found.values()}
     if not found:
         return

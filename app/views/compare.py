@@ -55,10 +55,12 @@ def _case(case: Compared) -> Card:
 
 def _difference(now: Compared) -> Card:
     low, high = now.goodput_gain_ci95
-    saving = answer.saving(now.gpu_hours_saved, now.money_saved)
+    hours, money = now.gpu_hours_saved, now.money_saved
+    verb = "saves" if (hours or 0) >= 0 else "takes a further"
+    saving = answer.saving(hours and abs(hours), money and abs(money))
     details = [
         f"95% CI {100 * low:+.2f} to {100 * high:+.2f}, over {counted(now.runs, 'paired run')}",
-        "within the noise" if low < 0 < high else saving and f"saves {saving}",
+        "within the noise" if low < 0 < high else saving and f"{verb} {saving}",
     ]
     return Card("Now against pinned", format_points(now.goodput_gain), details)
 

@@ -25,9 +25,12 @@ def show(plan: Plan) -> None:
     with chart:
         found = remembered(lambda: curves(plan, name), "curves", plan.scenario, name)
         curve.show(plan, tiers[name], found)
+        for unused in plan.unused_tiers:
+            markup.note(f"The plan does without {unused.name}: {unused.reason}.")
     if len(tiers) > 1:
         _pair(plan)
-    with st.expander("The inputs that this rests on"):
+    assumed = sum(row.basis == "assumed" for row in plan.inputs)
+    with st.expander(f"What this rests on: {assumed} of {len(plan.inputs)} inputs are assumed"):
         rows = [(row.name, row.value, row.basis, row.note) for row in plan.inputs]
         markup.table(("Input", "Value", "Basis", "Note"), rows, left=4)
         markup.note(f"{plan.runs:,} fresh runs, {plan.engine} engine, seed {plan.seed}.")
@@ -45,10 +48,6 @@ def _facts(plan: Plan, tier: PlannedTier) -> Iterator[tuple[str, str]]:
     if tier.space_bytes and tier.write_bytes_per_s:
         rate = format_size(tier.write_bytes_per_s)
         yield "Storage", f"{format_size(tier.space_bytes)}, written at {rate}/s on average."
-    for unused in plan.unused_tiers:
-        yield f"Not used: {unused.name}", f"{unused.reason.capitalize()}."
-    assumed = sum(row.basis == "assumed" for row in plan.inputs)
-    yield "Basis", f"{assumed} of {len(plan.inputs)} inputs are assumed. They are listed below."
 
 
 def _case(case: Sensitivity) -> str:

@@ -37,7 +37,7 @@ def show(plan: Plan) -> None:
 
 def _lever(lever: Lever, most: float) -> None:
     low, high = lever.goodput_gain_ci95
-    words, gain, action = st.columns([10, 8, 2], vertical_alignment="center")
+    words, gain, action = st.columns([9, 9, 2], vertical_alignment="center")
     change, _, assumption = lever.description.partition(" (")
     with words:
         markup.item(change[0].upper() + change[1:], assumption.removesuffix(")"))

@@ -5,6 +5,7 @@ import math
 import streamlit as st
 
 from goodput.formats.scenario import Scenario
+from goodput.reporting.timeline_chart import with_lost_work
 from goodput.results.plan import Plan
 from goodput.scenarios.loading import scenario_in_force
 from goodput.simulation import timeline
@@ -38,14 +39,15 @@ def show(plan: Plan) -> None:
             lambda: timeline(scenario, run=run, set=_shortened(scenario, steps)),
             *("timeline", scenario, run, steps),
         )
-    spans = record.spans[:MAX_SPANS]
+    whole = with_lost_work(record)
+    spans = whole[:MAX_SPANS]
     events = [event for event in record.events if event.time_s <= spans[-1].end_s][:MAX_SPANS]
     chart.show(spans, events, [tier.name for tier in scenario.tiers])
     met = counted(sum(event.kind == "failure" for event in record.events), "failure")
     outcome = f"took {format_duration(record.wall_s)}, with {met}"
     if not record.finished:
         outcome = f"was stopped unfinished after {format_duration(record.wall_s)} and {met}"
-    if len(spans) < len(record.spans):
+    if len(spans) < len(whole):
         outcome += f"; the first {format_duration(spans[-1].end_s)} are drawn"
     markup.note(
         f"{format_duration(steps * job.step_time_s)} of training {outcome}. "

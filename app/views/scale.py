@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from goodput.errors import InputError
+from goodput.formats.base import Notice
 from goodput.formats.scenario import Scenario
 from goodput.planner import sweep
 from goodput.planner.variations import failure_rate_times
 from goodput.results.plan import Plan
-from goodput.results.sweep import SweepRow
+from goodput.results.sweep import Sweep, SweepRow
 from goodput.scenarios.loading import changed
 from goodput.spelling import exact_duration, format_duration
 
@@ -33,15 +34,16 @@ def show(plan: Plan) -> None:
         "this job.",
     )
     with markup.in_place():
-        _sizes(plan.scenario)
+        _sizes(plan)
     if plan.mtbf_s:
         _rate_and_cost(plan, plan.mtbf_s)
 
 
-def _sizes(scenario: Scenario) -> None:
+def _sizes(plan: Plan) -> None:
+    scenario = plan.scenario
     if not (gpus := scenario.job.gpus):
         raise InputError("The scenario does not say how many GPUs the job has. Set GPUs.")
-    sizes = _swept(
+    sizes, notices = _swept(
         "Planning each size",
         ("sizes", scenario),
         ladders.GPUS,
@@ -51,6 +53,9 @@ def _sizes(scenario: Scenario) -> None:
     for column, chart in zip(st.columns(3), charts, strict=True):
         with column:
             chart(sizes, gpus)
+    if scenario.recovery.spares is not None:
+        markup.note("Spares keep their share of the job, so a smaller job may run out of them.")
+    _warn(plan, {f"{count:,} GPUs": found for count, found in notices.items()})
 
 
 def _rate_and_cost(plan: Plan, mtbf_s: float) -> None:
@@ -64,7 +69,7 @@ def _rate_and_cost(plan: Plan, mtbf_s: float) -> None:
         f"Goodput and the best interval{which}. Darker is better; this job is framed.",
     )
     costs_s = {factor: factor * (cost_s or 1.0) for factor in _COST_FACTORS}
-    found = _swept(
+    found, notices = _swept(
         "Planning each failure rate and save cost",
         ("rate and cost", scenario),
         list(product(_RATE_FACTORS, _COST_FACTORS)),
@@ -82,6 +87,21 @@ def _rate_and_cost(plan: Plan, mtbf_s: float) -> None:
         cells.append(heat.Cell(across[cost], up[rate], row.goodput, detail, chosen))
     titles = f"{key.capitalize()} of one save", "MTBF"
     heat.show(cells, (titles[0], list(across.values())), (titles[1], list(up.values())))
+    if scenario.recovery.spares is not None:
+        markup.note("The number of spares stays as it is, so at a higher rate they may run out.")
+    _warn(plan, {f"MTBF {up[r]}, {key} {across[c]}": found for (r, c), found in notices.items()})
+
+
+def _warn(plan: Plan, by_case: Mapping[str, Sequence[Notice]]) -> None:
+    """The first warning of each kind that the top of the page does not have."""
+    known, firsts = {notice.code for notice in plan.warnings}, dict[str, Notice]()
+    for case, notices in by_case.items():
+        for notice in (notice for notice in notices if notice.code not in known):
+            placed = Notice(code=notice.code, message=f"at {case}: {notice.message}")
+            firsts.setdefault(notice.code, placed)
+    if firsts:
+        with st.expander("Warnings for some of these cases"):
+            markup.warnings(firsts.values())
 
 
 def _swept(
@@ -89,24 +109,25 @@ def _swept(
     inputs: tuple[object, ...],
     cases: Sequence[Case],
     question: Callable[[Case], tuple[Scenario, Mapping[str, Sequence[Any]]]],
-) -> dict[Case, SweepRow]:
+) -> tuple[dict[Case, SweepRow], dict[Case, Sequence[Notice]]]:
     """One sweep for each case, so that one that is impossible leaves only a gap."""
 
-    def compute() -> tuple[dict[Case, SweepRow], list[str]]:
-        rows, refusals = {}, []
+    def compute() -> tuple[dict[Case, Sweep], list[str]]:
+        sweeps, refusals = {}, []
         with markup.progress(label) as advance:
             for done, case in enumerate(cases):
                 advance(done / len(cases))
                 try:
                     scenario, vary = question(case)
-                    rows[case] = sweep(scenario, vary=vary).rows[0]
+                    sweeps[case] = sweep(scenario, vary=vary)
                 except InputError as refusal:
                     refusals.append(str(refusal).removeprefix("--vary "))
-        return rows, refusals
+        return sweeps, refusals
 
-    rows, refusals = remembered(compute, *inputs)
-    if not rows:
+    sweeps, refusals = remembered(compute, *inputs)
+    if not sweeps:
         raise InputError(refusals[0])
     if refusals:
         markup.hint(f"{len(refusals)} of {len(cases)} cases are left out, such as {refusals[0]}")
-    return rows
+    rows = {case: result.rows[0] for case, result in sweeps.items()}
+    return rows, {case: result.warnings for case, result in sweeps.items()}

@@ -57,17 +57,20 @@ class Page:
         return self.run()
 
     def slide(self, key, value):
-        self.app.select_slider(key).set_value(value)
+        self.control("select_slider", key).set_value(value)
         return self.run()
 
     def click(self, key):
         self.app.button(key).click()
         return self.run()
 
+    def control(self, kind, key):
+        """A key ends in a mark that changes when the control is filled anew."""
+        (found,) = (c for c in getattr(self.app, kind) if (c.key or "").partition("@")[0] == key)
+        return found
+
     def type(self, key, text):
-        """A form's keys end in a mark of the values that it was filled with."""
-        (box,) = (box for box in self.app.text_input if box.key.partition("@")[0] == key)
-        box.set_value(text)
+        self.control("text_input", key).set_value(text)
         return self
 
     def upload(self, key, name, content):

@@ -42,8 +42,12 @@ def test_from_a_scenario_to_a_plan_that_export_accepts(tmp_path):
         expect(goodput).to_have_text(f"{printed['goodput']:.2%}")
         expect(page.locator("svg text", has_text="Recommended:")).to_be_visible()
 
-        page.get_by_role("slider", name="GPUs").press("ArrowRight")
+        # Moves that overtake the server must not put the MTBF control's old values back.
+        for key in ("Left", "Left", "Left", "Right", "Right", "Right", "Right"):
+            page.get_by_role("slider", name="GPUs").press(f"Arrow{key}")
+            page.wait_for_timeout(230)
         expect(page.locator(".gp-title")).to_contain_text("1,024 GPUs")
+        settled(page)
         expect(interval).not_to_have_text(f"{first} steps")
         # Twice the failures: by Young's formula, the interval falls by the root of 2.
         assert int(interval.inner_text().split()[0]) == pytest.approx(first / 2**0.5, rel=0.1)
@@ -78,6 +82,7 @@ def test_from_a_scenario_to_a_plan_that_export_accepts(tmp_path):
     plan = Plan.load(tmp_path / "plan.json")
     steps = plan.tiers[0].interval_steps
     assert (plan.scenario.job.gpus, plan.scenario.recovery.restart_s) == (1024, 300)
+    assert plan.mtbf_s == pytest.approx(2 * 3600)
     assert f"{steps} steps" in shown
     exported = goodput_json("export", tmp_path / "plan.json", "--to", "torchtitan")
     assert f"interval = {steps}" in exported["settings"]

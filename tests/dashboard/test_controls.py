@@ -19,11 +19,21 @@ def test_more_gpus_fail_more_often_and_the_address_shares_the_result():
     page = Page(small()).slide("gpus", "2,048")
 
     assert mtbf_s(page) == pytest.approx(3600)
-    assert page.app.select_slider("mtbf").value == "1 h"
+    assert page.control("select_slider", "mtbf").value == "1 h"
     assert page.scenario.name == "small (changed)"
     assert Page(**page.address).text == page.text
     assert page.click("undo").scenario == small()
-    assert page.app.select_slider("gpus").value == "512"
+    assert page.control("select_slider", "gpus").value == "512"
+
+
+def test_a_browser_that_lags_behind_cannot_put_an_old_value_back():
+    page = Page(small())
+    lagging = page.control("select_slider", "mtbf").key, page.control("select_slider", "gpus").key
+
+    page.slide("gpus", "2,048")
+
+    assert page.control("select_slider", "mtbf").key != lagging[0]
+    assert page.control("select_slider", "gpus").key == lagging[1], "it would lose the focus"
 
 
 def test_spares_and_replicas_come_back_whole_from_a_visit_to_a_tiny_job():
@@ -96,7 +106,7 @@ def test_applying_an_untouched_form_changes_nothing(fold):
 
 def test_a_preset_a_scenario_a_plan_and_a_calibration_can_each_be_opened():
     page = Page(small())
-    page.app.selectbox("preset").set_value("spot-finetune")
+    page.control("selectbox", "preset").set_value("spot-finetune")
     assert page.run().address["preset"] == "spot-finetune"
 
     assert page.upload("file", "s.yaml", small().to_yaml().encode("utf-16")).scenario == small()
