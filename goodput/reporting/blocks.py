@@ -87,3 +87,15 @@ class Table:
 
 def _cell(value: str | Cell | None) -> Cell:
     return value if isinstance(value, Cell) else Cell("-" if value is None else value)
+
+
+Block = Text | Cards | Warnings | Picture | Table
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the report, with the name that links to it."""
+
+    anchor: str
+    title: str
+    blocks: Sequence[Block]
