@@ -12,7 +12,7 @@ from goodput.spelling import format_duration
 
 from .. import markup
 from ..markup import Key
-from .parts import GREY, INK, PLANNED, TODAY, Spec, draw, duration, layer, share, tips
+from .parts import GREY, INK, OWN_COLOUR, PLANNED, TODAY, Spec, draw, duration, layer, share, tips
 
 _NEAR_BEST = "#009E73"
 _FAR_BELOW = 0.25
@@ -92,33 +92,43 @@ def _intervals(plan: PlanFile, tier: PlannedTier, x: Spec) -> list[Spec]:
     marked = [("Recommended", tier.interval_s, INK, -24)]
     if steps := plan.current and plan.current.interval_steps.get(tier.name):
         marked.append(("Today", steps * plan.scenario.job.step_time_s, TODAY, -9))
-    layers = []
-    least_s, most_s = x["scale"]["domain"]
-    for name, seconds, colour, above in marked:
-        across = math.log(seconds / least_s) / math.log(most_s / least_s)
-        if not 0 <= across <= 1:
-            continue
-        rows = [{"interval_s": seconds, "label": f"{name}: {format_duration(seconds)}"}]
-        align = "left" if across < 0.1 else "right" if across > 0.9 else "center"
-        label = {"type": "text", "color": colour, "align": align, "fontWeight": 600, "fontSize": 13}
-        layers += [
-            layer(rows, {"type": "rule", "color": colour, "strokeWidth": 1.5}, x=x),
-            layer(rows, label, x=x, y={"value": above}, text={"field": "label"}),
-        ]
-    return layers
+    rows = [
+        {
+            "interval_s": seconds,
+            "label": f"{name}: {format_duration(seconds)}",
+            "colour": colour,
+            "above": above,
+            "align": "left" if across < 0.1 else "right" if across > 0.9 else "center",
+        }
+        for name, seconds, colour, above in marked
+        if 0 <= (across := _across(seconds, x)) <= 1
+    ]
+    placed = {"y": {"expr": "datum.above"}, "align": {"expr": "datum.align"}}
+    label = {"type": "text", "fontWeight": 600, "fontSize": 13, **placed}
+    return [
+        layer(rows, {"type": "rule", "strokeWidth": 1.5}, x=x, color=OWN_COLOUR),
+        layer(rows, label, x=x, color=OWN_COLOUR, text={"field": "label"}),
+    ]
 
 
 def _formulas(plan: PlanFile, x: Spec) -> list[Spec]:
     """Daly's interval is the shorter, and often very near Young's: their labels point apart."""
-    layers = []
+    rows = [
+        {"interval_s": seconds, "label": f"{name} {format_duration(seconds)}", "side": side}
+        for name, seconds, side in (("Daly", plan.daly_s, -1), ("Young", plan.young_s, 1))
+        if len(plan.tiers) == 1 and seconds and 0 <= _across(seconds, x) <= 1
+    ]
+    foot = {"color": INK, "y": {"expr": "height - 9"}, "opacity": 0.8}
+    mark = {"type": "point", "shape": "triangle-down", "filled": True, "size": 70, **foot}
+    apart = {
+        "align": {"expr": "datum.side < 0 ? 'right' : 'left'"},
+        "dx": {"expr": "10 * datum.side"},
+    }
+    label = {"type": "text", "fontSize": 12, **apart, **foot}
+    return [layer(rows, mark, x=x), layer(rows, label, x=x, text={"field": "label"})]
+
+
+def _across(seconds: float, x: Spec) -> float:
+    """0 at the axis's left end, and 1 at its right."""
     least_s, most_s = x["scale"]["domain"]
-    for name, seconds, side in (("Daly", plan.daly_s, -1), ("Young", plan.young_s, 1)):
-        if len(plan.tiers) > 1 or not seconds or not least_s <= seconds <= most_s:
-            continue
-        rows = [{"interval_s": seconds, "label": f"{name} {format_duration(seconds)}"}]
-        foot = {"color": INK, "y": {"expr": "height - 9"}, "opacity": 0.8}
-        mark = {"type": "point", "shape": "triangle-down", "filled": side < 0, "size": 70, **foot}
-        align = "right" if side < 0 else "left"
-        label = {"type": "text", "align": align, "dx": 10 * side, "fontSize": 12, **foot}
-        layers += [layer(rows, mark, x=x), layer(rows, label, x=x, text={"field": "label"})]
-    return layers
+    return math.log(seconds / least_s) / math.log(most_s / least_s)

@@ -23,7 +23,9 @@ _Series = Mapping[Key, Sequence[tuple[int, float, str]]]
 def show_goodput(sizes: Sizes, now: int | None) -> None:
     """Planned anew at each size, and with today's interval left as it is."""
     planned = [(gpus, row.goodput, f"{row.goodput:.2%}") for gpus, row in sizes.items()]
-    today = [(n, g, f"{g:.2%}") for n, row in sizes.items() if (g := row.current_goodput)]
+    today = [
+        (n, g, f"{g:.2%}") for n, row in sizes.items() if (g := row.current_goodput) is not None
+    ]
     series = {
         Key("today's interval", TODAY, "dashes"): today,
         Key("best interval", PLANNED, "line"): planned,

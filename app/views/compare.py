@@ -44,6 +44,7 @@ def show(plan: Plan) -> None:
     markup.cards([_difference(now), _case(before), _case(now)])
     ledger.show_losses({case.name: case.ledger_s for case in result.scenarios})
     markup.warnings(notice for notice in result.warnings if notice not in plan.warnings)
+    markup.note("These are paired runs, so a goodput may differ a little from the one at the top.")
     markup.heading("What differs")
     markup.table(("Field", "Pinned", "Now"), _differences(pinned, scenario), left=3)
 

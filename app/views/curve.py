@@ -39,7 +39,7 @@ def show(plan: Plan) -> None:
 def _facts(plan: Plan, tier: PlannedTier) -> Iterator[tuple[str, str]]:
     (low, high), step_s = tier.near_best_steps, plan.scenario.job.step_time_s
     times = f"{format_duration(low * step_s)} to {format_duration(high * step_s)}"
-    yield "Nearly as good", f"{low:,} to {high:,} steps ({times}) is within 0.1 point."
+    yield "Nearly as good", f"{low:,} to {high:,} steps is within 0.1 point: {times}."
     for labels, cases in (
         (("If failures double", "If failures halve"), plan.sensitivity),
         (("At the MTBF's low end", "At the MTBF's high end"), plan.rate_uncertainty),

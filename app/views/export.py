@@ -31,7 +31,7 @@ def show(plan: Plan) -> None:
             "Framework",
             FRAMEWORKS,
             None if config else 0,
-            format_func=lambda name: _TITLES.get(name, name).removeprefix("the "),
+            format_func=lambda name: _title(name).removeprefix("the "),
             key="config-framework" if config else "framework",
             placeholder="Tell from the config",
             persist_state="session",
@@ -59,6 +59,10 @@ def show(plan: Plan) -> None:
         _result(result, config)
 
 
+def _title(framework: str | None) -> str:
+    return _TITLES.get(str(framework), str(framework))
+
+
 def _folder(flag: str, label: str) -> str | None:
     return st.text_input(f"{label} `--{flag}`", key=flag, persist_state="session").strip() or None
 
@@ -71,7 +75,7 @@ def _downloads(plan: Plan) -> None:
 
 
 def _result(result: Export, config: Upload | None) -> None:
-    title = _TITLES.get(result.framework, result.framework)
+    title = _title(result.framework)
     kept = f"Goodput with these settings is {result.goodput:.2%}"
     if result.goodput != result.planned_goodput:
         kept += f", against the plan's {result.planned_goodput:.2%}"

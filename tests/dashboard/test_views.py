@@ -4,7 +4,7 @@ import pytest
 
 import goodput
 from goodput.app import ladders
-from goodput.app.views import VIEWS, run
+from goodput.app.views import VIEWS, calibration, run
 from goodput.files.text import Upload
 from goodput.ledger import LINES
 from goodput.reporting.palette import LEDGER_COLOURS
@@ -154,6 +154,16 @@ def test_a_calibration_shows_its_modes_and_can_be_planned_with():
     )
     assert f"Goodput {expected.goodput:.2%}" in page.text
     assert len({row["Mode"] for row in rows(page.charts[0], "circle")}) == 4
+
+
+def test_a_bundled_calibration_is_shown_as_an_example_and_not_applied(monkeypatch):
+    example = goodput.Calibration.load(Upload("c.json", samples.calibration()))
+    monkeypatch.setattr(calibration, "_bundled", lambda: {"example: made up": example})
+
+    page = Page(small(), "calibration")
+
+    assert len(rows(page.charts[0], "bar")) == 4
+    assert page.scenario == small()
 
 
 def test_a_calibration_of_several_targets_waits_for_a_choice():
