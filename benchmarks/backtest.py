@@ -1,6 +1,6 @@
 """Fit the first half of the InfiniteHBD trace, plan from it, and replay the second half.
 
-    python benchmarks/backtest.py PATH/TO/fault_trace.json
+    python -m benchmarks.backtest PATH/TO/fault_trace.json
 
 The trace is in the repository stepfun-ai/InfiniteHBD-Trace. Prints a section of Markdown. It is
 seeded, and times nothing.
@@ -118,7 +118,7 @@ def section(path: str | os.PathLike[str]) -> str:
     """The backtest as a section of docs/validation.md."""
     first, second, rows = backtest(path)
     method = (
-        "`python benchmarks/backtest.py fault_trace.json` cuts the InfiniteHBD trace (StepFun, "
+        "`python -m benchmarks.backtest fault_trace.json` cuts the InfiniteHBD trace (StepFun, "
         f"arXiv 2502.03885; {FLEET} nodes) in the middle. It fits the first "
         f"{format_duration(first.exposure_s)} with the default merge and the job's `--job-nodes`, "
         "plans from that source, and replays the second half. Every job is 30 days of "

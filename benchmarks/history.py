@@ -1,6 +1,6 @@
 """Time and peak memory of `goodput fit`, as a whole process, at a quarter and at the full size.
 
-    python benchmarks/history.py [--rows 1000000] [--log-mb 1000] [--only sacct]
+    python -m benchmarks.history [--rows 1000000] [--log-mb 1000] [--only sacct]
 
 Prints a Markdown table. It exits 1 if a history takes over 10 s a million rows or 1 GB, if the log
 is not streamed, or if four times the input takes over five times as long.
@@ -17,6 +17,8 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
+
+from benchmarks.machine import describe_machine
 
 NODES = 20_000
 CAUSES = ("gpu", "hbm", "network", "software", "host")
@@ -48,18 +50,37 @@ def sacct(rows: int) -> Iterator[str]:
         yield f"{job}|{rng.choice(states)}|{times}|{nodes}|{names}"
 
 
-def kernel_log(megabytes: int) -> Iterator[str]:
-    """Ten lines in a thousand are Xid errors."""
-    for rng, moment, _ in moments(megabytes * 100):
+def infinitehbd(events: int) -> Iterator[str]:
+    opening = "["
+    for rng, *times in moments(events // 2):
+        fault = {"Level": "Hardware Failure", "Class": rng.choice(CAUSES), "Desc": "lost"}
+        node = f"gpu{rng.randrange(NODES)}"
+        for what, moment in zip(("fault_start", "fault_end"), times, strict=True):
+            days = (moment - START) / timedelta(days=1)
+            event = {"node_id": node, "event_time": days, "event_type": what, "fault_type": fault}
+            yield opening + json.dumps(event)
+            opening = ","
+    yield "]"
+
+
+def xid_lines(rows: int, others: int = 0) -> Iterator[str]:
+    for rng, moment, _ in moments(rows):
         prefix = f"{moment.isoformat()}+0000 gpu{rng.randrange(NODES):05} kernel: "
-        yield f"{prefix}NVRM: Xid (PCI:0000:3b:00): {rng.choice((79, 48, 13))}, pid=1, name=python"
-        yield "\n".join([f"{prefix}mlx5_core 0000:1a:00.0: port module event: cable plugged"] * 99)
+        error = f"{prefix}NVRM: Xid (PCI:0000:3b:00): {rng.choice((79, 48, 13))}, pid=1, name=py"
+        yield error + f"\n{prefix}mlx5_core 0000:1a:00.0: port module event: cable plugged" * others
+
+
+def kernel_log(megabytes: int) -> Iterator[str]:
+    """One line in a hundred is an Xid error."""
+    return xid_lines(megabytes * 100, others=99)
 
 
 CASES = {
     "csv": table,
     "csv-local-dates": lambda rows: table(rows, "%d.%m.%Y %H:%M:%S", ";"),
     "sacct": sacct,
+    "infinitehbd": infinitehbd,
+    "xid": xid_lines,
     "kernel-log": kernel_log,
 }
 
@@ -87,6 +108,7 @@ def main() -> None:
     parser.add_argument("--log-mb", type=int, default=1000)
     parser.add_argument("--only", choices=CASES)
     args = parser.parse_args()
+    print(f"{describe_machine()}; one run each\n")
     print("| History | Size | Time | Peak memory | Time, over that of a quarter the size |")
     print("|---|---|---|---|---|")
     missed = []

@@ -30,7 +30,7 @@ def fit_history(history: History, options: Options) -> Fit:
     if gaps.ended and gaps.total_s < 1e-3:
         raise InputError("no time passes before the failures. Check the times and the period.")
     weibull = fit_weibull(gaps)
-    dispersion = dispersion_of(weibull)
+    dispersion = dispersion_of(weibull, len(gaps.whole_s))
     mtbf_s = rate_ci95 = None
     mtbf_ci95_s: tuple[float, float | None] | None = None
     if gaps.ended:
@@ -72,7 +72,7 @@ def fit_history(history: History, options: Options) -> Fit:
             "warnings": (
                 *history.warnings,
                 *failures.warnings,
-                *notices_for(fit, history, failures, options),
+                *notices_for(fit, history, failures, watch, options),
             ),
         }
     )

@@ -52,16 +52,18 @@ def rate_factors(count: int, dispersion: float, censored: bool) -> tuple[float, 
     return min(max(float(low), 1e-6), 1.0), max(float(high), 1.0)
 
 
-def dispersion_of(weibull: Weibull | None) -> float:
+def dispersion_of(weibull: Weibull | None, gaps: int) -> float:
     """The variance of a count over its mean: for a renewal process, the gaps' squared CV.
 
-    That is Gamma(1 + 2/k) / Gamma(1 + 1/k)^2 - 1. It is never taken below the Poisson's 1, nor
-    above its value at shape 0.3, where a few short gaps would make any interval endless.
+    That is Gamma(1 + 2/k) / Gamma(1 + 1/k)^2 - 1. A shape fitted to few gaps runs high, so k is
+    the fitted one over 1 + 2 / gaps, a factor found by simulation. The result is never below the
+    Poisson's 1, nor above its value at shape 0.3, where a few short gaps would make any interval
+    endless.
     """
-    if weibull is None or weibull.shape >= 1:
+    if weibull is None:
         return 1.0
-    shape = max(weibull.shape, 0.3)
-    return math.exp(math.lgamma(1 + 2 / shape) - 2 * math.lgamma(1 + 1 / shape)) - 1
+    shape = min(max(weibull.shape / (1 + 2 / gaps), 0.3), 1.0)
+    return math.gamma(1 + 2 / shape) / math.gamma(1 + 1 / shape) ** 2 - 1
 
 
 def fit_weibull(gaps: Gaps) -> Weibull | None:

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from goodput.formats.base import Notice
 from goodput.history.classification import Failures
+from goodput.history.exposure import Watch
 from goodput.history.options import Options
 from goodput.history.readers import sacct
+from goodput.history.readers.times import spell_date
 from goodput.history.records import History
 from goodput.history.result import SIGNIFICANT, Fit
 from goodput.history.source import has_days_only
@@ -14,10 +18,13 @@ from goodput.spelling import counted, format_duration, format_number
 FEW_INCIDENTS = 20
 
 
-def notices_for(fit: Fit, history: History, failures: Failures, options: Options) -> list[Notice]:
+def notices_for(
+    fit: Fit, history: History, failures: Failures, watch: Watch, options: Options
+) -> list[Notice]:
     """Each gives the evidence, its effect on the answer, and a next step."""
     found = (
         *_on_evidence(fit, failures),
+        *_on_silence(history, watch),
         *_on_incidents(fit, failures, options),
         *(_on_jobs(fit, options) if history.format == sacct.NAME else ()),
     )
@@ -67,6 +74,22 @@ def _on_evidence(fit: Fit, failures: Failures) -> Iterator[tuple[str, str]]:
             "the rate changes over time, so the coming weeks may be unlike the mean. The source's "
             f"rate_ci95 is widened to {low} to {high}. If the cluster has changed for good, fit "
             "the time since with --since.",
+        )
+
+
+def _on_silence(history: History, watch: Watch) -> Iterator[tuple[str, str]]:
+    """Of n exponential gaps, one takes a share x > 1/2 with chance n (1 - x)^(n - 1)."""
+    edges_s = np.concatenate([[watch.start_s], watch.incident_s, [watch.end_s]])
+    gaps_s = np.diff(watch.clock(edges_s))
+    count, longest = int((gaps_s > 0).sum()), int(gaps_s.argmax())
+    share = gaps_s[longest] / gaps_s.sum() if count else 0.0
+    if share > 0.5 and count * (1 - share) ** (count - 1) < 0.001 and history.clock == "dates":
+        first, last = (spell_date(edge)[:10] for edge in edges_s[longest : longest + 2])
+        yield (
+            "long-silence",
+            f"nothing failed from {first} to {last}, which is {share:.0%} of the watch. If a date "
+            "is wrong or records are missing, the rate is far too low. Correct the file, or set "
+            "the period with --since and --until.",
         )
 
 

@@ -1,21 +1,13 @@
 """A fit as a picture: the gaps against both models, and the rate over time."""
 
-import io
-import os
-from pathlib import Path
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from goodput.errors import InputError
-from goodput.files.atomic import check_writable, write_file
 from goodput.history.result import Drift, Fit
 from goodput.quantities import DAY_S, HOUR_S
 from goodput.spelling import format_duration
-
-ENDINGS = (".png", ".svg", ".pdf")
 
 _SEEN, _EXPONENTIAL, _WEIBULL = "#0072b2", "#666666", "#d55e00"
 _TICKS_S = (1, 10, 60, 600, HOUR_S, 6 * HOUR_S, DAY_S, 7 * DAY_S, 30 * DAY_S, 365 * DAY_S)
@@ -32,21 +24,6 @@ def plot(fit: Fit) -> Figure:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
-
-
-def check_plot_path(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that the plot cannot be saved under."""
-    if Path(path).suffix.lower() not in ENDINGS:
-        raise InputError(f"{path} does not name a picture. End it in {', '.join(ENDINGS)}.")
-    check_writable(path)
-
-
-def save_plot(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write the figure atomically, in the format that the path's ending names."""
-    check_plot_path(path)
-    picture = io.BytesIO()
-    plot(fit).savefig(picture, format=Path(path).suffix.lower()[1:], dpi=150)
-    write_file(path, picture.getvalue())
 
 
 def _gaps(axes: Axes, fit: Fit) -> None:

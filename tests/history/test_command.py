@@ -9,8 +9,9 @@ import pytest
 
 from goodput.errors import InputError
 from goodput.files.documents import read_document
+from goodput.files.pictures import write_picture
 from goodput.history import fit
-from goodput.history.plot import plot, save_plot
+from goodput.history.plot import plot
 from goodput.history.readers.slurm import EVENTS_COMMAND, SACCT_COMMAND
 from tests.history.synthetic import upload
 from tests.support import ROOT, run_goodput
@@ -43,7 +44,7 @@ def test_gzip_on_standard_input_gives_one_json_object(tmp_path):
 
 def test_the_history_is_never_overwritten(tmp_path):
     (history := tmp_path / "faults.csv").write_text("time\n1h\n2h\n")
-    assert "history itself" in run_goodput("fit", history, "-o", history, expect=2).stderr
+    assert "already used" in run_goodput("fit", history, "-o", history, expect=2).stderr
     assert history.read_text() == "time\n1h\n2h\n"
 
 
@@ -91,7 +92,5 @@ def test_the_plot_shows_the_gaps_both_models_and_each_period():
 
 def test_a_fit_with_no_gaps_still_has_a_plot(tmp_path):
     found = fit(upload("time\n"), until="1d")
-    save_plot(found, tmp_path / "fit.svg")
+    write_picture(tmp_path / "fit.svg", plot(found))
     assert "no gap to show" in (tmp_path / "fit.svg").read_text()
-    with pytest.raises(InputError, match=r"End it in \.png"):
-        save_plot(found, tmp_path / "fit.txt")

@@ -156,3 +156,11 @@ def test_a_spot_trace_counts_the_time_that_instances_ran():
     found = fit(upload("".join(f"{h * HOUR * 1000},{what},{node}\n" for h, what, node in rows)))
     assert (found.failures, found.incidents, found.node_days) == (2, 1, pytest.approx(1))
     assert found.mtbf_s == pytest.approx(18 * HOUR)
+
+
+def test_only_the_driver_reports_a_gpu_off_the_bus():
+    log = (
+        "2025-01-03T10:00:00 n1 kernel: NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.\n"
+        "2025-01-05T10:00:00 n1 sudo[12]: COMMAND=/bin/grep 'fallen off the bus' kern.log\n"
+    )
+    assert fit(upload(log)).failures == 1

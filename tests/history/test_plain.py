@@ -212,3 +212,33 @@ def test_users_text_cannot_act_in_the_report_or_break_the_source():
     found = fit(upload(f"time,cause\n1h,{cause}\n2h,=1+1\n"), nodes=2)
     assert "\x1b" not in str(found) + str(found.source())
     assert max(map(len, str(found).splitlines())) <= 80
+
+
+@pytest.mark.parametrize("heading", ["Day,Time", "Failure date,Time", "Start Date,Start Time"])
+def test_a_time_of_day_is_put_on_its_date(heading):
+    found = fit(
+        upload(
+            f"{heading},End Date,End Time\n2025-01-01,10:30:00,2025-01-03,10:30:00\n"
+            "2025-01-05,10:30:00,2025-01-07,10:30:00\n"
+        )
+    )
+    assert (found.mtbf_s, found.repair.mean_s) == (4 * DAY, 2 * DAY)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Opened,Time\n2025-01-01,10:30:00\n2025-01-05,14:45:00\n",
+        "Opened;Time\n\n3 Jan 2025;10:30:00\n5 Jan 2025;14:45:00\n",
+        "Date,Time (min)\n13/1/2025,30\n15/1/2025,45\n",
+    ],
+)
+def test_times_beside_dates_are_not_taken_for_durations_from_the_start(table):
+    with pytest.raises(InputError, match="reads as a duration from the start, but the column"):
+        fit(upload(table))
+
+
+def test_too_many_rows_are_refused_before_any_is_parsed(monkeypatch):
+    monkeypatch.setattr("goodput.history.readers.stream.MAX_ROWS", 50_000)
+    with pytest.raises(InputError, match="over 50,000 rows"):
+        fit(upload("time,node\n1h,a,one field too many\n" + "2h,b\n" * 50_000))

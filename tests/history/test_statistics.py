@@ -10,7 +10,7 @@ from goodput.errors import InputError
 from goodput.formats.base import validate
 from goodput.formats.source import Source
 from goodput.history import fit, read_trace
-from goodput.history.gaps import Gaps, fit_weibull
+from goodput.history.gaps import Gaps, dispersion_of, fit_weibull, rate_factors
 from tests.history.synthetic import (
     CRASHES,
     DAY,
@@ -53,6 +53,24 @@ def test_intervals_cover_the_truth_on_histories_censored_at_both_ends(shape):
     assert_about_95_percent([within(shape, found.weibull.shape_ci95) for found in fits])
     drifting = [found.drift.p_value < 0.05 for found in fits]
     assert np.mean(drifting) < 0.1, "bursts alone are not drift"
+
+
+@pytest.mark.parametrize("shape", [1.0, 0.5])
+def test_the_rates_interval_covers_the_truth_from_ten_incidents(shape):
+    rng, covered = np.random.default_rng(3), []
+    for _ in range(1000):
+        gaps = Gaps(rng.weibull(shape, 9) / math.gamma(1 + 1 / shape), None, None)
+        factors = rate_factors(9, dispersion_of(fit_weibull(gaps), 9), censored=False)
+        covered.append(within(gaps.total_s / 9, factors))
+    assert_about_95_percent(covered)
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2052-01-14"])
+def test_one_wrong_date_that_stretches_the_watch_is_pointed_out(stray):
+    days = "time\n" + "".join(f"2025-01-{day:02} 10:00\n" for day in (1, 2, 5, 6, 13, 20))
+    assert "long-silence" not in codes(fit(upload(days)))
+    found = fit(upload(f"{days}{stray} 00:00\n"))
+    assert stray in next(w.message for w in found.warnings if w.code == "long-silence")
 
 
 def test_intervals_cover_the_truth_where_most_jobs_end_without_failing():

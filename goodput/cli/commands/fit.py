@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from goodput.cli.destinations import check_outputs
 from goodput.cli.output import JsonFlag, progress, say, show
-from goodput.errors import InputError
+from goodput.files.pictures import write_picture
 
 
 def command(
@@ -68,17 +69,10 @@ def command(
       goodput fit sacct.txt --min-nodes 8 -o failures.yaml
       goodput fit faults.csv --nodes 400 --plot fit.png
     """
-    from goodput.files.atomic import check_writable
+    check_outputs(output, picture=plot, inputs=history)
+
     from goodput.history import fit
 
-    for path in filter(None, (output, plot)):
-        check_writable(path)
-        if path.exists() and any(Path(file).exists() and path.samefile(file) for file in history):
-            raise InputError(f"{path} is the history itself. Name another file to write.")
-    if plot:
-        from goodput.history.plot import check_plot_path, save_plot
-
-        check_plot_path(plot)
     with progress("Reading the history"):
         result = fit(
             history,
@@ -95,7 +89,9 @@ def command(
     if output:
         result.save_source(output)
     if plot:
-        save_plot(result, plot)
+        from goodput.history.plot import plot as draw
+
+        write_picture(plot, draw(result))
     show(result, as_json)
     if output:
         say(f"Wrote {output}. Plan with it: goodput plan SCENARIO --failures {output}")

@@ -1,6 +1,5 @@
 """Telling a history's format, and putting several files together."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from goodput.errors import InputError, located, quoted
-from goodput.files.text import Readable, Upload, name_of
+from goodput.files.text import Readable, name_of
+from goodput.history.inputs import several
 from goodput.history.options import Options
 from goodput.history.readers import events, infinitehbd, plain, sacct, spot, xid
 from goodput.history.readers.protocol import Reader, Rows
@@ -29,7 +29,7 @@ _TRAINING_LOG = re.compile(
 
 def read_history(history: Readable | Sequence[Readable], options: Options) -> History:
     """The records in one or more files of one format."""
-    files = [history] if isinstance(history, str | os.PathLike | Upload) else list(history)
+    files = several(history)
     if not files:
         raise InputError("no history was given. Name a file, or - for standard input.")
     reader, first = _parse(files[0], options)

@@ -1,5 +1,6 @@
 """The InfiniteHBD trace's format: a JSON list of the starts and ends of faults, timed in days."""
 
+import functools
 import json
 import re
 import sys
@@ -22,6 +23,12 @@ from goodput.quantities import DAY_S
 NAME = "InfiniteHBD"
 
 _BETWEEN = re.compile(r"[\s,]+")
+_KEYS = frozenset(("node_id", "event_time", "event_type", "fault_type"))
+_OPENS = {"fault_start": True, "fault_end": False}
+_MAX_DAYS = MAX_DURATION_S / DAY_S
+
+_Pairs = tuple[tuple[str, Any], ...]
+"""A JSON object, with any key that it gives twice."""
 
 
 def recognises(head: str) -> bool:
@@ -56,24 +63,36 @@ def interpret(rows: Rows, options: Options) -> History:
     return rows.history(NAME, records, kinds, skipped=skipped)
 
 
-def _row(event: Any) -> tuple[float, bool, str, str, str]:
-    if not isinstance(event, dict):
-        raise InputError(f"{quoted(event)} is not an event. It should hold keys and values.")
+def _row(pairs: Any) -> tuple[float, bool, str, str, str]:
+    if type(pairs) is not tuple:
+        raise InputError(f"{quoted(pairs)} is not an event. It should hold keys and values.")
+    event = dict(pairs)
+    if len(event) < len(pairs) or not _KEYS.issuperset(event):
+        event = _object(pairs)
     days, what, node = event.get("event_time"), event.get("event_type"), event.get("node_id")
-    if not (type(days) is float or type(days) is int) or not 0 <= days <= MAX_DURATION_S / DAY_S:
+    if not (type(days) is float or type(days) is int) or not 0 <= days <= _MAX_DAYS:
         raise InputError(f"event_time is {quoted(days)}. It should be days from the start.")
-    if (what := str(what).strip().lower()) not in ("fault_start", "fault_end"):
+    if (opens := _OPENS.get(str(what).strip().lower())) is None:
         raise InputError(f"event_type is {quoted(what)}. It should be fault_start or fault_end.")
-    if not isinstance(node, str | int):
+    if not (type(node) is str or type(node) is int):
         raise InputError(f"node_id is {quoted(node)}. It should name the node.")
-    fault = event.get("fault_type")
-    parts = [fault.get(k) for k in ("level", "class", "desc")] if type(fault) is dict else [fault]
-    cause = str(parts[len(parts) // 2] or "").strip() or "unknown"
-    node, cause, fault = map(sys.intern, (str(node).strip().lower(), cause, str(parts).lower()))
-    return days * DAY_S, what == "fault_start", node, cause, fault
+    try:
+        cause, fault = _fault(event.get("fault_type"))
+    except TypeError:  # It holds a list, which cannot be a cache's key.
+        cause, fault = _fault.__wrapped__(event.get("fault_type"))
+    return days * DAY_S, opens, sys.intern(str(node).strip().lower()), cause, fault
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1024)
+def _fault(fault: Any) -> tuple[str, str]:
+    """The cause, and the whole type, by which an end finds its start."""
+    parts = [fault]
+    if type(fault) is tuple:
+        parts = list(map(_object(fault).get, ("level", "class", "desc")))
+    return str(parts[len(parts) // 2] or "").strip() or "unknown", str(parts).lower()
+
+
+def _object(pairs: _Pairs) -> dict[str, Any]:
     found = {key.lower(): value for key, value in pairs}
     if len(found) < len(pairs):
         keys = sorted(key.lower() for key, _ in pairs)
@@ -84,7 +103,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _items(text: Text) -> Iterator[Any]:
     """The list's items one by one, so that a large file is never held whole."""
-    decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode
+    decode = json.JSONDecoder(object_pairs_hook=tuple).raw_decode
     pieces = text.pieces()
     buffer = next(pieces).lstrip()[1:]
     position = items = 0
@@ -97,8 +116,6 @@ def _items(text: Text) -> Iterator[Any]:
             return
         try:
             item, position = decode(buffer, position)
-        except InputError:
-            raise
         except (ValueError, RecursionError) as error:
             more = next(pieces, "") if len(buffer) - position < MAX_LINE else ""
             if not more:

@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from goodput.errors import InputError, quoted
 from goodput.formats.fields import SCOPES
 from goodput.history.options import Options
+from goodput.history.readers.dates import read_date
 from goodput.history.readers.protocol import Rows
 from goodput.history.readers.stream import Text
 from goodput.history.readers.table import Header, find_header, read_table, refuse_first
@@ -17,17 +19,20 @@ from goodput.quantities import parse_duration
 NAME = "table"
 
 _UNITS = ("", "ms", "s", "sec", "seconds", "min", "minutes", "h", "hours", "d", "days", "utc")
-_TIMES = ("time", "timestamp", "datetime", "starttime", "start", "failuretime", "failedat", "date")
+_DATES = ("date", "startdate", "failuredate")
+_TIMES = ("time", "timestamp", "datetime", "starttime", "start", "failuretime", "failedat", *_DATES)
 _ENDS = ("end", "endtime", "enddate", "repaired", "repairedat", "resolved", "resolvedat")
 _COLUMNS = {
     "time": [name + unit for name in _TIMES for unit in _UNITS],
     "end": [name + unit for name in _ENDS for unit in _UNITS],
-    "date": ["date"],
+    "date": [*_DATES, "day"],
+    "end_date": ["enddate"],
     "node": ["node", "nodename", "nodeid", "host", "hostname", "server"],
     "cause": ["cause", "rootcause", "reason", "category", "type"],
     "scope": ["scope"],
 }
 _EMPTY = ["", "-", "na", "n/a", "#n/a", "nat", "none", "null", "unknown"]
+_DATE = re.compile(r"(?i)[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2}|.{0,12}\b[a-z]{3,9}\b.{0,8}[0-9]{2}")
 _STILL_OPEN = ["open", "ongoing"]
 _NO_FAILURE = re.compile(
     r"(user )?cancell?(ed|ation)( by .*)?|(time|wall ?time) ?limit|completed|"
@@ -43,8 +48,9 @@ def parse(text: Text, options: Options) -> Rows:
     header = find_header(text.head, _fits)
     assert header
     positions = header.positions(_COLUMNS)
-    if positions.get("date") == positions["time"]:
-        del positions["date"]
+    for date, of_day in (("date", "time"), ("end_date", "end")):
+        if positions.get(date) == positions.get(of_day):
+            positions.pop(date, None)
     for position in positions.values():
         if header.keys.count(header.keys[position]) > 1:
             heading = quoted(header.cells[position])
@@ -54,13 +60,17 @@ def parse(text: Text, options: Options) -> Rows:
     time, end = cells["time"], cells["end"].str.lower()
     refuse_first(time == "", time, "is not a time. Give the row its time, or delete it.")
     if "date" in positions:
-        time = time.mask(time.str.fullmatch(r"[0-9]{1,2}:[^/]*"), cells["date"] + " " + time)
+        time = _on_day(time, cells["date"])
     still_open = end.isin(_STILL_OPEN)
     end = cells["end"].mask(still_open | end.isin(_EMPTY), "")
+    if "end_date" in positions:
+        end = _on_day(end, cells["end_date"])
     time_unit_s, end_unit_s = (_unit_s(header, positions.get(name)) for name in ("time", "end"))
     if end_unit_s and end_unit_s != time_unit_s:
         raise InputError(f"line {header.line}: time and end have different units. Use one.")
     (time_s, end_s), clock = read_times([time, end], options.date_order, time_unit_s)
+    if clock == "durations":
+        _refuse_unread_dates(text.head, header, time)
     refuse_first(end_s < time_s, end, "ends before the failure's time. Correct one.")
     scope, node = cells["scope"].str.lower(), cells["node"].str.lower()
     scope = scope.mask(scope.isin(_EMPTY), "")
@@ -78,6 +88,22 @@ def parse(text: Text, options: Options) -> Rows:
 def interpret(rows: Rows, options: Options) -> History:
     kind, kinds = kinds_of([rows.frame["cause"], rows.frame["scope"]], _kind)
     return rows.history(NAME, rows.frame[["time_s", "end_s", "node"]].assign(kind=kind), kinds)
+
+
+def _on_day(times: "pd.Series[str]", days: "pd.Series[str]") -> "pd.Series[str]":
+    return times.mask(times.str.fullmatch(r"[0-9]{1,2}:[^/]*"), days + " " + times)
+
+
+def _refuse_unread_dates(head: str, header: Header, time: "pd.Series[str]") -> None:
+    """Beside a column of dates, `10:30:00` is a time of day and `30 min` may be a downtime."""
+    first = head.split("\n")[time.index[0] - 1 :][:1]
+    for heading, cell in zip(header.cells, header.split("".join(first)), strict=False):
+        if _DATE.match(cell) and not np.isnan(read_date(cell)[0]).all():
+            raise InputError(
+                f"line {time.index[0]}: the time {quoted(time.iloc[0])} reads as a duration from "
+                f"the start, but the column {quoted(heading)} holds dates. Head the failures' "
+                "dates `date` and their times of day `time`, or remove one of the two columns."
+            )
 
 
 def _fits(header: Header) -> bool:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from goodput.errors import InputError, located
-from goodput.files.text import Readable, encoding_of, name_of, open_bytes
+from goodput.files.text import Readable, encoding_of, name_of, open_bytes, open_text
+from goodput.history.inputs import can_reopen
 
 MAX_ROWS = 5_000_000
 MAX_LINE = 1_000_000
@@ -29,10 +30,10 @@ codecs.register_error("goodput-windows-1252", _as_windows_1252)
 class Text:
     """An open file whose start can be looked at first, even on standard input."""
 
-    def __init__(self, name: str, stream: TextIO) -> None:
+    def __init__(self, name: str, stream: TextIO, file: Readable | None = None) -> None:
         self.name = name
         self.head = stream.read(HEAD)
-        self._stream = stream
+        self._stream, self._file = stream, file
 
     def pieces(self) -> Iterator[str]:
         """The whole text, cut anywhere."""
@@ -58,11 +59,20 @@ class Text:
 
     def lines(self) -> Iterator[str]:
         """Each line, without its end. There may be `MAX_ROWS`."""
+        self._count_ahead()
         seen = 0
         for block in self.blocks():
             lines = block[:-1].split("\n")
             check_rows(seen := seen + len(lines))
             yield from lines
+
+    def _count_ahead(self) -> None:
+        """Counting lines is many times quicker than parsing them, so a refusal comes at once."""
+        if len(self.head) == HEAD and self._file is not None and can_reopen(self._file):
+            with open_text(self._file) as stream:
+                rows = 0
+                while "\n" in (piece := stream.read(MAX_LINE)):
+                    check_rows(rows := rows + piece.count("\n"))
 
 
 def check_rows(rows: int) -> None:
@@ -85,4 +95,4 @@ def opened(file: Readable) -> Iterator[Iterator[Text]]:
             yield (Text(name, io.StringIO(sheet)) for sheet in sheets_as_csv(stream))
         else:
             decoded = io.TextIOWrapper(stream, encoding_of(start), "goodput-windows-1252")
-            yield iter([Text(name, decoded)])
+            yield iter([Text(name, decoded, file)])

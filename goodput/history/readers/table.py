@@ -43,6 +43,12 @@ class Header:
         """The headings in lower case, with only their letters and digits."""
         return [re.sub(r"[\W_]", "", cell.lower()) for cell in self.cells]
 
+    def split(self, line: str) -> tuple[str, ...]:
+        """The cells of one line of the table."""
+        if self.spans:
+            return tuple(line[span].strip() for span in self.spans)
+        return _split(line, self.separator)
+
     def positions(self, columns: Columns) -> dict[str, int]:
         """Where each of the wanted columns that is present stands."""
         keys, found = self.keys, {}

@@ -1,8 +1,8 @@
 """NVIDIA's Xid errors in kernel logs: `dmesg`, the journal or syslog, of any size."""
 
+import functools
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -52,8 +52,11 @@ _STAMP = re.compile(
     r")(?: (?P<host>[\w.-]+) (?P<program>[\w./@()-]+)(?:\[[0-9]+\])?:)?",
     re.ASCII,
 )
-_ERROR = re.compile(r"nvrm: xid \([^()]*\): *([0-9]+)|sxid \([^()]*\): *[0-9]+(, fatal)?|(fallen)")
-_NEEDLES = ("xid (", "fallen off the bus")
+_ERRORS = {
+    "xid (": re.compile(r"nvrm: xid \([^()]*\): *([0-9]+)|sxid \([^()]*\): *[0-9]+(, fatal)?"),
+    "fallen off the bus": re.compile(r"nvrm: (?!xid \().*fallen off the bus"),
+}
+"""Text to look for first, which is fast, and what a line that holds it must match."""
 _EDGE_LINES = 20
 
 
@@ -66,25 +69,21 @@ def recognises(head: str) -> bool:
 
 
 def parse(text: Text, options: Options) -> Rows:
-    found: list[tuple[int, str, str, str, str]] = []
-    for number, line, cause in _lines(text):
-        if stamp := _STAMP.match(line.strip()[:300]):
-            form = next(f for f in ("iso", "ctime", "yearless", "uptime", "unix") if stamp[f])
-            node = (stamp["program"] == "kernel" and stamp["host"]) or stamp["prefix"] or ""
-            found.append((number, form, stamp[form], sys.intern(node.lower()), cause))
-            check_rows(len(found))
-        elif cause:
-            raise InputError(f"line {number}: {quoted(line)} starts with no time. {_WAY_OUT}")
-    if not found:
+    frames, rows, before = [], 0, 0
+    for block in text.blocks():
+        frames.append(_stamped(_lines(block, before)))
+        check_rows(rows := rows + len(frames[-1]))
+        before += block.count("\n")
+    if not rows:
         raise InputError(f"no line of this kernel log starts with a time. {_WAY_OUT}")
-    cells = pd.DataFrame(found, columns=["line", "form", "stamp", "node", "cause"])
-    del found
-    cells = cells.set_index("line").sort_index(kind="stable")
-    forms = cells["form"].replace("ctime", "iso")
+    cells = pd.concat(frames).sort_index(kind="stable")
+    del frames
+    forms = cells["form"]
     problem = f"is not timed like the log's first line. {_WAY_OUT}"
     refuse_first(forms != forms.iloc[0], cells["stamp"], problem)
     time_s, clock = _times(cells["stamp"], forms.iloc[0])
-    frame = cells[["cause"]].assign(time_s=time_s, node=cells["node"].replace("", text.name))
+    node = cells["node"].str.lower().replace("", text.name)
+    frame = cells[["cause"]].assign(time_s=time_s, node=node)
     return Rows((text.name,), frame, clock)
 
 
@@ -116,35 +115,49 @@ def _kind(name: str) -> Kind:
     return _KINDS.get(name) or Kind(name, False, "not a known hardware fault", "node")
 
 
-def _lines(text: Text) -> Iterator[tuple[int, str, str]]:
-    """Each error's line with its cause; and lines at the edges of blocks, to show the period."""
-    before = 0
-    for block in text.blocks():
-        lowered = block.encode("ascii", "replace").lower().decode()  # Keeps every position.
-        count = block.count("\n")
-        for needle in _NEEDLES:
-            number, position = before + 1, 0
-            while (hit := lowered.find(needle, position)) >= 0:
-                start = lowered.rfind("\n", 0, hit) + 1
-                number += lowered.count("\n", position, start)
-                position = lowered.find("\n", hit)
-                error = _ERROR.search(lowered, start, min(position, start + 1000))
-                if error and bool(error[3]) == (needle == _NEEDLES[1]):
-                    yield number, block[start:position], _cause(error)
-        first = block.split("\n", _EDGE_LINES)[:-1]
-        last = block.rsplit("\n", _EDGE_LINES + 1)[1:-1]
-        for numbered in (
-            enumerate(first, before + 1),
-            enumerate(last, before + count + 1 - len(last)),
-        ):
-            yield from ((number, line, "") for number, line in numbered)
-        before += count
+def _lines(block: str, before: int) -> Iterator[tuple[int, str, str]]:
+    """Each error's line with its cause; and the lines at the block's edges, to show the period."""
+    lowered = block.encode("ascii", "replace").lower().decode()  # Keeps every position.
+    for needle, pattern in _ERRORS.items():
+        number, position = before + 1, 0
+        while (hit := lowered.find(needle, position)) >= 0:
+            start = lowered.rfind("\n", 0, hit) + 1
+            number += lowered.count("\n", position, start)
+            position = lowered.find("\n", hit)
+            if error := pattern.search(lowered, start, min(position, start + 1000)):
+                yield number, block[start:position], _cause(error.groups())
+    first = block.split("\n", _EDGE_LINES)[:-1]
+    last = block.rsplit("\n", _EDGE_LINES + 1)[1:-1]
+    end = before + block.count("\n") + 1
+    for numbered in (enumerate(first, before + 1), enumerate(last, end - len(last))):
+        yield from ((number, line, "") for number, line in numbered)
 
 
-def _cause(error: re.Match[str]) -> str:
-    if error[1]:
-        return sys.intern(f"Xid {error[1][:6]}")
-    return "off the bus" if error[3] else "SXid fatal" if error[2] else "SXid other"
+def _stamped(lines: Iterable[tuple[int, str, str]]) -> pd.DataFrame:
+    """The lines that start with a time, indexed by their numbers."""
+    numbers, forms, stamps, nodes, causes = [], [], [], [], []
+    for number, line, cause in lines:
+        if stamp := _STAMP.match(line.strip(), 0, 300):
+            prefix, uptime, ctime, iso, unix, yearless, host, program = stamp.groups()
+            numbers.append(number)
+            forms.append(
+                "date" if iso or ctime else "yearless" if yearless else "unix" if unix else "uptime"
+            )
+            stamps.append(iso or ctime or yearless or unix or uptime)
+            nodes.append((program == "kernel" and host) or prefix or "")
+            causes.append(cause)
+        elif cause:
+            raise InputError(f"line {number}: {quoted(line)} starts with no time. {_WAY_OUT}")
+    columns = {"form": forms, "stamp": stamps, "node": nodes, "cause": causes}
+    return pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cause(groups: tuple[str | None, ...]) -> str:
+    if not groups:
+        return "off the bus"
+    number, fatal = groups
+    return f"Xid {number[:6]}" if number else "SXid fatal" if fatal else "SXid other"
 
 
 def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
@@ -154,7 +167,7 @@ def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
         problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
         refuse_first(back, stamps, problem)
         return time_s, "durations"
-    if form in ("iso", "unix"):
+    if form in ("date", "unix"):
         return read_times([stamps], None)[0][0], "dates"
     problem = f"has no English month. Set LC_ALL=C. {_WAY_OUT}"
     refuse_first(~stamps.str[:3].str.lower().isin(list(MONTHS)), stamps, problem)
