@@ -1,6 +1,6 @@
 """Does `goodput audit` stream a large log, in time that grows linearly?
 
-    python benchmarks/audit.py [--size 1GB] [--folder DIR]
+    python -m benchmarks.audit [--size 1GB] [--folder DIR]
 
 Audits a synthetic log of a tenth of the size and of the full size, each in a process of its own.
 Every line is a step or a save, which is the slowest case: other lines are only searched.
@@ -16,6 +16,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from benchmarks.machine import describe_machine
 from goodput.quantities import parse_size
 from goodput.recorder import event_line
 from goodput.spelling import format_size
@@ -74,6 +75,7 @@ def main():
     parser.add_argument("--size", default="1GB", type=parse_size)
     parser.add_argument("--folder", help="where to write the logs for a while")
     options = parser.parse_args()
+    print(describe_machine())
     linear = True
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         path = Path(folder) / "log"

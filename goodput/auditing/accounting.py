@@ -13,7 +13,7 @@ from goodput.auditing.saves import TierSaves
 from goodput.auditing.tracker import Tracker
 from goodput.auditing.windows import FIRST, TAIL, Floats, Split, split
 from goodput.formats.scenario import DEFAULT_TIER_NAME
-from goodput.history.gaps import rate_factors
+from goodput.history.gaps import NONE_SEEN_95, rate_factors
 from goodput.ledger import LINES
 
 
@@ -68,9 +68,9 @@ class Books:
 
     @property
     def mtbf_ci95_s(self) -> tuple[float, float | None]:
-        """Garwood's interval. With no failure, exp(-T/M) = 2.5% gives its lower end."""
+        """Garwood's interval. With no failure, the one-sided bound that `fit` gives too."""
         if not self.mtbf_s:
-            return self.exposed_s / -math.log(0.025), None
+            return self.exposed_s / NONE_SEEN_95, None
         low, high = rate_factors(len(self.recoveries), 1.0, censored=True)
         return self.mtbf_s / high, self.mtbf_s / low
 

@@ -1,6 +1,5 @@
 """`audit`: read the logs, follow the job, and close the books."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 from goodput.auditing.accounting import Books, close_books
@@ -13,8 +12,10 @@ from goodput.auditing.stamps import find_zone
 from goodput.auditing.tracker import Tracker
 from goodput.auditing.windows import TAIL
 from goodput.errors import InputError, located
-from goodput.files.text import Readable, Upload
+from goodput.files.text import Readable
 from goodput.formats.base import Notice
+from goodput.formats.scenario import MAX_GPUS
+from goodput.history.inputs import several
 from goodput.quantities import parse_count
 from goodput.spelling import counted, format_duration
 
@@ -29,7 +30,7 @@ def audit(
     patterns: Readable | Iterable[Readable] = (),
     timezone: str | None = None,
     gpus: int | str | None = None,
-    progress: Progress | None = None,
+    on_progress: Progress | None = None,
 ) -> Audit:
     """Measure one job's goodput and costs from its logs, which may come in any order.
 
@@ -39,9 +40,10 @@ def audit(
     with located("--timezone"):
         zone = find_zone(timezone)
     with located("--gpus"):
-        if (given_gpus := None if gpus is None else parse_count(gpus)) == 0:
-            raise InputError("0 is not allowed here. Give the job's number of GPUs.")
-    files = Logs(_several(logs), Matcher(_several(patterns)), zone, progress)
+        given_gpus = None if gpus is None else parse_count(gpus)
+        if given_gpus is not None and not 1 <= given_gpus <= MAX_GPUS:
+            raise InputError(f"{given_gpus:,} is not a number of GPUs. Give 1 to {MAX_GPUS:,}.")
+    files = Logs(several(logs), Matcher(several(patterns)), zone, on_progress)
     run = Tracker()
     for event in files:
         run.take(event)
@@ -76,10 +78,6 @@ def audit(
         scenario=draft.scenario,
         warnings=(*_on_files(files.readings, timezone), *_on_run(books), *draft.warnings),
     )
-
-
-def _several(files: Readable | Iterable[Readable]) -> list[Readable]:
-    return [files] if isinstance(files, str | os.PathLike | Upload) else list(files)
 
 
 def _names(readings: list[Reading]) -> str:
@@ -150,6 +148,13 @@ def _on_run(books: Books) -> Iterator[Notice]:
             message="training finished and began again, or went back to step 0 after saving. All "
             "was read as one job, so what was done again counts as lost. If these are different "
             "jobs, audit them one by one.",
+        )
+    sizes = sorted({attempt.gpus for attempt in trained if attempt.gpus})
+    if sizes[1:] and not books.ledger_s["shrunk"]:
+        yield Notice(
+            code="size-changed",
+            message=f"the job ran on {sizes[0]:,} to {sizes[-1]:,} GPUs, and its step time, saves "
+            "and MTBF mix those sizes. To plan for one size, audit its logs alone.",
         )
     if silent := sum(not a.after.recorded for a in books.recoveries if a.after):
         yield Notice(

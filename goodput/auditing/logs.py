@@ -3,11 +3,9 @@
 import heapq
 import itertools
 import os
-import stat
 from collections.abc import Callable, Generator, Iterable, Iterator
 from datetime import tzinfo
 from operator import attrgetter
-from pathlib import Path
 
 from goodput.auditing.event_log import is_event, read_event_log
 from goodput.auditing.events import MAX_LINE, Event, Reading
@@ -15,6 +13,7 @@ from goodput.auditing.patterns import Matcher
 from goodput.auditing.text_log import MAX_SKEW_S, read_text_log
 from goodput.errors import InputError
 from goodput.files.text import Readable, Upload, name_of, open_text
+from goodput.history.inputs import can_reopen
 from goodput.spelling import format_duration
 
 MAX_FILES = 10_000
@@ -53,7 +52,7 @@ class Logs:
             events = self._events(index)
             if first := next(events, None):
                 self._refuse_copy(index, first, heap)
-                if is_closed := _can_reopen(file):
+                if is_closed := can_reopen(file):
                     events.close()
                 heap.append((first.time_s, index, first, None if is_closed else events))
         heapq.heapify(heap)
@@ -73,7 +72,7 @@ class Logs:
                 heapq.heapreplace(heap, (following.time_s, index, following, rest))
             else:
                 heapq.heappop(heap)
-                reopened -= _can_reopen(self._files[index])
+                reopened -= can_reopen(self._files[index])
 
     def _refuse_copy(
         self, index: int, first: Event, others: list[tuple[float, int, Event, _Events | None]]
@@ -149,10 +148,3 @@ def _in_order(events: Iterator[Event], reading: Reading) -> Iterator[Event]:
 
 def _identity(file: Readable) -> object:
     return file if isinstance(file, Upload) or file == "-" else os.path.realpath(file)
-
-
-def _can_reopen(file: Readable) -> bool:
-    """False for standard input and pipes, which can be read only once."""
-    if isinstance(file, Upload):
-        return True
-    return file != "-" and stat.S_ISREG(Path(file).expanduser().stat().st_mode)

@@ -43,7 +43,7 @@ def _summary(audit: Audit) -> Iterator[tuple[str, str]]:
             f"{format_duration(low_s)} to {format_duration(high_s)}): {mix}",
         )
     else:
-        yield "Failures", f"none, so the MTBF is above {format_duration(low_s)} (95% CI)"
+        yield "Failures", f"none, so the MTBF is above {format_duration(low_s)} (95% bound)"
     unknown = sum(attempt.ending == "unknown" for attempt in audit.attempts)
     stops = [f"{audit.planned_stops:,} planned"] if audit.planned_stops else []
     if stops := stops + ([f"{unknown:,} with no cause given and no step lost"] if unknown else []):

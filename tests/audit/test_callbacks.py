@@ -1,6 +1,5 @@
 """The callbacks, in real trainers that die at step 13 and resume from step 10."""
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -14,9 +13,7 @@ pytestmark = pytest.mark.slow
 SAVE_S = 0.05
 
 
-def train(name, package, folder):
-    if not importlib.util.find_spec(package):
-        pytest.skip(f"{package} is not installed")
+def train(name, folder):
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("trainers.py"), name, folder],
         capture_output=True,
@@ -40,12 +37,12 @@ def check_story(log, saves, cause=None):
 
 
 def test_hugging_face_trainer(tmp_path):
-    train("hf", "transformers", tmp_path)
+    train("hf", tmp_path)
     assert check_story(tmp_path / "events.jsonl", saves=4).stall.min_s >= SAVE_S
 
 
 def test_lightning(tmp_path):
-    train("lightning", "lightning", tmp_path)
+    train("lightning", tmp_path)
 
     # While gradients accumulate, Lightning saves the step that it resumed from once more.
     tier = check_story(tmp_path / "sync" / "events.jsonl", saves=5)

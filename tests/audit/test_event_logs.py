@@ -161,7 +161,7 @@ class TestScenario:
         found = audit(events(*BEGIN, *SAVE), gpus="2k")
         assert found.scenario["failures"] == [{"profile": "llama3"}]
         assert found.scenario["provenance"]["failures.0"].startswith("assumed: no failure")
-        assert (found.mtbf_s, found.mtbf_ci95_s) == (None, (pytest.approx(54 / 3.68888), None))
+        assert (found.mtbf_s, found.mtbf_ci95_s) == (None, (pytest.approx(54 / 2.995732), None))
         assert "no-failures" in codes(found)
 
     @pytest.mark.parametrize("gpus", [None, 1_000_000])
@@ -188,3 +188,12 @@ class TestScenario:
         assert_ledger(found, productive=90, stall=4)
         assert found.scenario["provenance"]["tiers.storage.persist"].startswith("assumed")
         assert "flatters short intervals" in found.warnings[-1].message
+
+
+def test_a_job_that_changed_its_size_is_pointed_out():
+    def run(gpus):
+        first = [(0, "start", {"gpus": 64}), (0, "train", {"step": 0}), *steps(1, 9, 0)]
+        second = [(99, "start", {"gpus": gpus}), (100, "train", {"step": 9}), *steps(10, 19, 100)]
+        return audit(events(*first, (90, "stop"), *second))
+
+    assert codes(run(128)) - codes(run(64)) == {"size-changed"}

@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 
-from goodput.auditing import audit, logs, tracker, windows
+from goodput.auditing import audit, logs, timekeeper, windows
 from goodput.auditing.event_log import PAUSES
 from goodput.auditing.events import KINDS
 from goodput.errors import InputError
@@ -141,7 +141,7 @@ class TestLimits:
             audit(events((0, "train", {"step": 0}), *saves))
 
     def test_restarts(self, monkeypatch):
-        monkeypatch.setattr(tracker, "MAX_ATTEMPTS", 10)
+        monkeypatch.setattr(timekeeper, "MAX_ATTEMPTS", 10)
         with pytest.raises(InputError, match="more than 10 restarts"):
             audit(events(*((n, "train", {"step": 0}) for n in range(20))))
 

@@ -47,7 +47,7 @@ def command(
 
     with progress("Reading the logs") as relabel:
         result = audit(
-            logs, patterns=patterns or (), timezone=timezone, gpus=gpus, progress=relabel
+            logs, patterns=patterns or (), timezone=timezone, gpus=gpus, on_progress=relabel
         )
     if output:
         result.save_scenario(output)
