@@ -192,3 +192,8 @@ def _check_options(
             folder.strip() and folder.isprintable() and folder[0] != "-"
         ):
             raise InputError(f"{quoted(folder)} cannot be a folder's name. Check the path.")
+        if folder and folder.startswith("~"):
+            raise InputError(
+                f"a trainer would take the ~ of {quoted(folder)} as a folder's name. Give the "
+                "whole path."
+            )

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from goodput.errors import InputError
 from tests.export.plans import codes, edited, exported, plan_at, two_tier_plan
 
 TRAIN = "train() { printf '%s\\n' \"$@\"; }\n"
@@ -124,3 +125,36 @@ def test_trainer_flags_of_hugging_face():
     assert edited("sft.sh", script) == script.replace(
         '--save_strategy "epoch"', '--save_steps 140 \\\n  --save_strategy "steps"'
     )
+
+
+LAUNCH = "python pretrain.py --save /x --load /x --save-interval 1000"
+
+
+@pytest.mark.parametrize("opening", ["cat <<EOF", "cat >&2 <<'EOF'", ": <<EOF"])
+def test_flags_in_a_usage_message_or_a_block_comment_are_not_settings(opening):
+    block = f"{opening}\n  --async-save --save-interval 20\nEOF\n"
+    script = edited("run.sh", f"{block}{LAUNCH}\n", plan_at(mode="async"))
+    assert script.startswith(block)
+    assert "--async-save" in script.removeprefix(block)
+
+
+@pytest.mark.parametrize("setting", ['ASYNC="--async-save"', "ASYNC=(\n  --async-save\n)"])
+def test_flags_in_a_variable_count_only_if_it_is_used(setting):
+    plan = plan_at(mode="async")
+    assert "never uses" in exported("run.sh", f"{setting}\n{LAUNCH} # $ASYNC\n", plan).refused
+    assert edited("run.sh", f"{setting}\n{LAUNCH} ${{ASYNC[@]}}\n", plan).count("async-save") == 1
+
+
+def test_a_script_that_only_sets_variables_is_edited():
+    assert "interval 140" in edited("args.sh", 'ARGS="--save /x --save-interval 1000"\n')
+
+
+@pytest.mark.parametrize("line", ['export ARGS="{}"\nbash run.sh', 'ARGS="{}" bash run.sh'])
+def test_flags_that_reach_another_script_by_its_environment_are_edited(line):
+    script = line.format("--save /x --save-interval 1000") + " --seed 1\n"
+    assert edited("launch.sh", script) == script.replace("1000", "140")
+
+
+def test_a_folder_with_a_tilde_is_refused():
+    with pytest.raises(InputError, match="whole path"):
+        exported("run.sh", LAUNCH, save_dir="~/checkpoints")

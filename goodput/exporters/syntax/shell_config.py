@@ -73,6 +73,25 @@ class ShellConfig(Config):
                 raise InputError(
                     f"{path[0]} on line {line} depends on a condition. Move it beside {near[0]}."
                 )
+        used = self._used_variables()
+        unused = [
+            flag.word.variable for flag in (*flags, *anchors) if flag.word.variable not in used
+        ]
+        # A script that only sets variables is read by another one.
+        if unused and any(found[0].word.variable in used for found in self.flags.values()):
+            raise InputError(
+                f"the script sets {unused[0]} but never uses it, so the trainer may "
+                "not get the flags in it. Pass it to the trainer, or remove it."
+            )
+
+    def _used_variables(self) -> frozenset[str | None]:
+        """Those that the script reads or hands to a command, and `None` for words in none."""
+        commands = {word.group for word in self.words if word.variable is None}
+        handed = (word.variable for word in self.words if word.group in commands)
+        return frozenset((None, *handed, *re.findall(r"\b\w+\b(?!\+?=)", self._code())))
+
+    def _code(self) -> str:
+        return "\n".join(re.sub(r"(^|\s)#.*", "", line) for line in self.text.splitlines())
 
     def set(self, path: KeyPath, value: Value, near: KeyPath) -> None:
         name, is_off = str(path[0]), value is None or value is False
@@ -127,8 +146,8 @@ class ShellConfig(Config):
         old = self.text[slice(*flag.value)]
         span = flag.value
         if assigned := self._assignment(old):
-            code = "\n".join(re.sub(r"(^|\s)#.*", "", line) for line in self.text.splitlines())
-            if len(re.findall(rf"\b{old.strip('${}')}\b", code)) == 2:  # Set, and used only here.
+            mentions = len(re.findall(rf"\b{old.strip('${}')}\b", self._code()))
+            if mentions == 2:  # Set, and used only here.
                 span = assigned
         is_bare = self.text[span[0] - 1] not in "\"'" and flag.word.context != "string"
         return self.spliced(*span, _argument(value, may_quote=is_bare))

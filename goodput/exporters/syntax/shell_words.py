@@ -15,7 +15,9 @@ Context = Literal["command", "array", "string"]
 _SPACE = re.compile(r"(?:[ \t]|\r(?=\n)|\\{1,2}\r?\n|`#[^`]*`)+")
 _HEREDOC = re.compile(r"""<<-?[ \t]*\\?(["']?)([A-Za-z_][\w-]*)\1""")
 _COMMENT = re.compile(r"#[^\r\n]*")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
+_PRINTED = re.compile(r"(?:.*[;{)])?\s*(?:cat|:)(?:[^|>]|>&[12])*")
+"""A line that sends its here-document to no file or pipe: a message, or a block comment."""
 _CLOSERS = {'"': '"', "'": "'", "`": "`", "$(": ")", "${": "}", "(": ")"}
 _BREAKS = " \t\r\n;&|()<>"
 _SPEAKERS = ("echo", "printf", "grep", "sed", "[", "[[")
@@ -35,6 +37,8 @@ class Word:
     """Shared by the words of one command, array or string: where that starts."""
     branch: tuple[int, ...]
     """The conditional branches that it lies in, outermost first."""
+    variable: str | None = None
+    """The variable whose array or string holds it."""
 
     @property
     def end(self) -> int:
@@ -53,6 +57,7 @@ class _Scanner:
     context: Context
     branch: tuple[int, ...] = ()
     depth: int = 0
+    variable: str | None = None
     words: list[Word] = field(default_factory=list)
     command: str | None = None
     """The name of the command being read, once it is known."""
@@ -60,7 +65,10 @@ class _Scanner:
     chained: bool = False
     """Whether the command follows `&&` or `||`."""
     in_array: bool = False
-    heredocs: list[str] = field(default_factory=list)
+    heredocs: list[tuple[str, bool]] = field(default_factory=list)
+    """Each one's closing word, and whether it is only a message or a comment."""
+    assigned: str | None = None
+    """The variable that the last assignment named."""
 
     def scan(self, at: int) -> list[Word]:
         self.group = at
@@ -68,7 +76,7 @@ class _Scanner:
             if skipped := self._match(_SPACE, at) or self._match(_COMMENT, at):
                 at = skipped.end()
             elif heredoc := self.text[at - 1 : at] != "<" and self._match(_HEREDOC, at):
-                self.heredocs.append(heredoc[2])
+                self.heredocs.append((heredoc[2], self._only_prints(at)))
                 at = heredoc.end()
             elif self.text[at] in _BREAKS:
                 at = self._operator(at)
@@ -78,6 +86,10 @@ class _Scanner:
 
     def _match(self, pattern: re.Pattern[str], at: int) -> re.Match[str] | None:
         return pattern.match(self.text, at, self.end)
+
+    def _only_prints(self, at: int) -> bool:
+        line = self.text[self.text.rfind("\n", 0, at) + 1 : at + 200].partition("\n")[0]
+        return not self.depth and len(line) < 200 and bool(_PRINTED.fullmatch(line))
 
     def _operator(self, at: int) -> int:
         mark, pair = self.text[at], self.text[at : at + 2]
@@ -98,9 +110,10 @@ class _Scanner:
         return at + (2 if pair in ("&&", "||", ";;") else 1)
 
     def _heredoc(self, at: int) -> int:
-        closing = re.compile(rf"(?m)^\t*{re.escape(self.heredocs.pop(0))}\r?$")
-        found = closing.search(self.text, at, self.end)
-        self._inside(at + 1, found.start() if found else self.end)
+        closing, is_message = self.heredocs.pop(0)
+        found = re.compile(rf"(?m)^\t*{re.escape(closing)}\r?$").search(self.text, at, self.end)
+        if not is_message:
+            self._inside(at + 1, found.start() if found else self.end, self.variable)
         return found.end() if found else self.end
 
     def _word(self, start: int) -> int:
@@ -120,12 +133,16 @@ class _Scanner:
         if self.chained and self.command is None:
             self.branch = (*outer, self.group)
         context = "array" if self.in_array and self.context == "command" else self.context
-        self.words.append(Word(text, start, context, self.group, self.branch))
+        assignment = None if self.in_array else _ASSIGNMENT.match(text)
+        if assignment:
+            self.assigned = assignment[1]
+        variable = self.variable or (self.assigned if assignment or self.in_array else None)
+        self.words.append(Word(text, start, context, self.group, self.branch, variable))
         if _ASSIGNMENT.match(text) and text.partition("=")[2].startswith("--"):
             quotes = [(start + text.index("=") + 1, at)]
         for first, last in quotes:
             if re.search(r"\s", self.text[first:last]) or _ASSIGNMENT.match(text):
-                self._inside(first, last)
+                self._inside(first, last, variable)
         self.branch = outer
         return at
 
@@ -142,16 +159,17 @@ class _Scanner:
         # A flag in a command's place is a `case` pattern: the script's own option.
         return self.context == "string" or not text.startswith("-")
 
-    def _inside(self, start: int, end: int) -> None:
+    def _inside(self, start: int, end: int, variable: str | None) -> None:
         if self.text.find("--", start, end) < 0 or self.depth >= _MAX_DEPTH:
             return
+        scanner = _Scanner(self.text, end, "string", self.branch, self.depth + 1, variable)
         try:
-            self.words += _Scanner(self.text, end, "string", self.branch, self.depth + 1).scan(
-                start
-            )
+            self.words += scanner.scan(start)
         except InputError:  # Prose, with a lone apostrophe.
             for match in re.compile(r"[^\s\\]+").finditer(self.text, start, end):
-                self.words.append(Word(match[0], match.start(), "string", start, self.branch))
+                self.words.append(
+                    Word(match[0], match.start(), "string", start, self.branch, variable)
+                )
 
     def _skip(self, at: int, inside: str, depth: int) -> int:
         """The index past the character, escape, quotation or substitution at `at`."""
