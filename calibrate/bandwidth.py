@@ -64,7 +64,7 @@ def measure_reads(bench: Bench) -> Outcome:
     saved = world.gathered(checksums(state, world))[0]
     if world.rank == 0:
         dcp.save(state, storage_writer=bench.storage.writer(name), no_dist=True)
-    dist.broadcast(torch.zeros(1, device=world.device), src=0)  # NCCL connects on first use.
+    dist.broadcast(torch.zeros(1, device=world.device), src=0)  # Its first use is slower.
 
     def direct() -> None:
         dcp.load(state, storage_reader=bench.storage.reader(name), no_dist=True)

@@ -11,6 +11,8 @@ from .storage import Storage
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LONGEST = 300
+_NCCL_CAUSE = "Last error:"
+"""NCCL's first line gives only a place in torch's source. The cause follows these words."""
 
 
 def fatal_reason(error: BaseException, storage: Storage, target: str) -> str | None:
@@ -32,7 +34,8 @@ def fatal_reason(error: BaseException, storage: Storage, target: str) -> str | N
 def one_line(error: BaseException) -> str:
     """The error's type and first line, from inside DCP's wrapping."""
     cause = next((c for c in _causes(error) if not isinstance(c, CheckpointException)), error)
-    return f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0]}"[:_LONGEST]
+    text = str(cause).partition(_NCCL_CAUSE)[2].strip() or str(cause).strip()
+    return f"{type(cause).__name__}: {text.partition(chr(10))[0]}"[:_LONGEST]
 
 
 def _refusal(storage: Storage) -> OSError | None:

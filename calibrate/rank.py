@@ -70,6 +70,8 @@ class Rank:
         if meeting.rank == 0 and meeting.post.order:
             meeting.store.set("order", meeting.post.order.model_dump_json())
         self._order = Order.model_validate_json(meeting.get("order"))
+        if _may_fork(self._order):
+            import torch._dynamo  # noqa: F401 - Each forked case's optimizer would import it again.
         self._unshared = self._survey()
         self._heard = (0, time.monotonic())
 
@@ -194,8 +196,6 @@ def main() -> int:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     meeting = Meeting.join(Post.model_validate_json(Path(sys.argv[1]).read_text()), may_host=True)
     try:
-        import torch._dynamo  # noqa: F401 - Each forked case's optimizer would import it again.
-
         Rank(meeting).run()
     except _Ended as ended:
         meeting.report(Report(failure=str(ended)))

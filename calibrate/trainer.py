@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel
 
@@ -26,7 +26,8 @@ State = dict[str, Any]
 
 def local(tensor: torch.Tensor) -> torch.Tensor:
     """This rank's part of a tensor."""
-    return tensor.detach().to_local() if isinstance(tensor, DTensor) else tensor.detach()  # type: ignore[attr-defined]
+    detached = tensor.detach()
+    return detached.to_local() if isinstance(detached, DTensor) else detached
 
 
 def tensors_in(state: object, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
@@ -59,9 +60,14 @@ class Trainer:
             model = Transformer(self.shape)
         if sharding == "fsdp2":
             mesh = init_device_mesh(world.device.type, (world.ranks,))
+            # Left to autocast, every layer's whole bf16 copy would stay until the backward pass.
+            gathered = torch.bfloat16 if world.on_gpu else None
+            precision = MixedPrecisionPolicy(param_dtype=gathered, reduce_dtype=torch.float32)
             for module in (*model.blocks, model):
                 # On CPUs, gathering each layer twice would only make the steps long.
-                fully_shard(module, mesh=mesh, reshard_after_forward=world.on_gpu)
+                fully_shard(
+                    module, mesh=mesh, reshard_after_forward=world.on_gpu, mp_policy=precision
+                )
         model.to_empty(device=world.device)
         for parameter in model.parameters():
             local(parameter).normal_(float(parameter.ndim == 1), 0.02, generator=self._random)

@@ -33,6 +33,8 @@ class World:
         backend = "nccl" if self.on_gpu else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=TIMEOUT)
         self._control = self.new_group()
+        # NCCL connects on first use, which would otherwise count as a restart's load.
+        dist.all_reduce(torch.zeros(1, device=self.device))
 
     @property
     def local_rank(self) -> int:

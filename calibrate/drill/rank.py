@@ -48,7 +48,7 @@ def run(orders: dict[str, Any], rank: int, attempt: int, notes: Recorder) -> Non
     """Join this attempt's ranks, train, and note the final weights' digest."""
     ranks, timeout = int(os.environ["WORLD_SIZE"]), timedelta(seconds=orders["timeout_s"])
     # A file for each attempt: no port is opened, and no dead rank's address is read.
-    store = dist.FileStore(f"{orders['store']}-{attempt}", ranks)  # type: ignore[attr-defined]
+    store = dist.FileStore(f"{orders['store']}-{attempt}", ranks)
     # Imports end at different times, which the short timeout must not take for a frozen rank.
     store.set(f"ready-{rank}", "")
     store.wait([f"ready-{other}" for other in range(ranks)], _MEETING)

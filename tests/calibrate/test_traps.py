@@ -14,6 +14,7 @@ from goodput.calibrate import savers
 from goodput.calibrate.bandwidth import writer_counts
 from goodput.calibrate.bench import Bench
 from goodput.calibrate.checksums import checksums, verify
+from goodput.calibrate.diagnosis import one_line
 from goodput.calibrate.modes import measure_mode
 from goodput.calibrate.pagecache import cached_bytes, evict
 from goodput.calibrate.storage import Disk
@@ -103,6 +104,17 @@ def test_like_takes_a_node_s_share_and_the_tensor_count_of_a_checkpoint(bench, t
     assert setup.layers in (5, 6)
 
 
+@pytest.mark.parametrize("mode", ["torch-save", "dcp-sync"])
+def test_steps_in_bf16_as_on_a_gpu_leave_a_state_that_restores(bench, monkeypatch, mode):
+    monkeypatch.setattr(bench.world, "on_gpu", True)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: None)
+    monkeypatch.setattr("goodput.calibrate.trainer._GPU_TOKENS", 8)
+
+    samples = measure_mode(bench, mode).mode
+
+    assert samples.size_bytes == pytest.approx(bench.size_bytes, rel=0.02)  # Still fp32.
+
+
 def test_a_spent_allowance_leaves_one_sample(bench):
     late = Bench(**vars(bench) | {"allowance_s": 0.0})
 
@@ -167,6 +179,15 @@ print(faults())
 
     pages = (4 << 20) // resource.getpagesize()
     assert in_a_save >= 0.9 * pages and in_a_step < 0.1 * pages
+
+
+def test_an_nccl_error_is_told_by_its_cause():
+    error = dist.DistBackendError(
+        "NCCL error in: NCCLUtils.cpp:1, unhandled system error\nncclSystemError: a call failed\n"
+        "Last error:\nNo room for a shared memory segment\n"
+    )
+
+    assert one_line(error) == "DistBackendError: No room for a shared memory segment"
 
 
 def test_writers_double_within_a_node_and_then_by_nodes():
