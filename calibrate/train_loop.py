@@ -228,7 +228,7 @@ def train(job: Job, checkpoints: Checkpoints, steps: int, recorder: Recorder) ->
 def main() -> int:
     parser = argparse.ArgumentParser(description="Train, and resume after any failure.")
     parser.add_argument("--plan", type=Path, required=True, help="from `goodput plan -o`")
-    parser.add_argument("--folder", type=Path, required=True, help="for the checkpoints")
+    parser.add_argument("--folder", type=Path, required=True, help="for this job alone")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--init-method", default="env://", help="as for init_process_group")
     options = parser.parse_args()

@@ -4,16 +4,17 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from goodput.calibrating.machine import PROCESS_BYTES
 from goodput.calibrating.places import IN_MEMORY, Place
 from goodput.calibrating.request import Setup
 from goodput.errors import InputError
 from goodput.formats.fields import ModeName
 from goodput.spelling import counted, format_size
 
-_PROCESS_BYTES = {"cpu": 400e6, "cuda": 2e9}
-"""An allowance for one Python process that has imported torch."""
 _TRAINING = 2.0
 """The state, its gradients and working space, over the state. The sweep's models fit in it too."""
+_COPY = {"cpu": 1.2, "cuda": 2.0}
+"""A copy in host memory, over the state. torch rounds each pinned buffer up to a power of two."""
 _SHARED_MEMORY = Path("/dev/shm")
 
 
@@ -71,8 +72,11 @@ def unfit_modes(setup: Setup, places: Sequence[Place], free_bytes: float) -> dic
 def _host_bytes(setup: Setup, places: Sequence[Place], mode: ModeName) -> float:
     node_bytes = setup.held_bytes * setup.ranks_per_node
     processes = 3 if mode in ("dcp-async-process", "dcp-async-pinned") else 2
-    need_bytes = processes * setup.ranks_per_node * _PROCESS_BYTES[setup.device]
-    need_bytes += 1.2 * (setup.size_bytes if mode == "torch-save" else node_bytes)
+    need_bytes = processes * setup.ranks_per_node * PROCESS_BYTES[setup.device]
+    if mode == "torch-save":
+        need_bytes += _COPY["cpu"] * setup.size_bytes
+    else:
+        need_bytes += _COPY[setup.device] * node_bytes
     if not setup.gpu:
         need_bytes += _TRAINING * node_bytes
     in_memory = sum(place.file_system in IN_MEMORY for place in places)

@@ -1,20 +1,21 @@
-"""What this node has to measure with: GPUs, memory, and a place among other nodes."""
+"""What this node has to measure with: its processor, GPUs, memory and torch."""
 
 import importlib.metadata
 import json
-import os
+import platform
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from goodput.calibrating.processes import Rendezvous
-from goodput.errors import InputError, RunError
+from goodput.errors import RunError
+
+PROCESS_BYTES = {"cpu": 400e6, "cuda": 2e9}
+"""An allowance of memory for one Python process that has imported torch."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Gpu:
 
     name: str
     memory_bytes: int
+
+
+def processor_name() -> str:
+    """The CPU's model, or else its architecture."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return found[1] if found else platform.machine()
 
 
 def torch_version() -> str | None:
@@ -68,55 +76,3 @@ def _cgroup_room(root: Path, group: str) -> list[int]:
                 used = dict(line.split() for line in lines)[used_key]
                 rooms.append(int((folder / limit_file).read_text()) - int(used))
     return rooms
-
-
-@dataclass(frozen=True)
-class Seat:
-    """Where this process stands: alone, as one node's under srun, or as one rank under torchrun."""
-
-    nodes: int = 1
-    leads: bool = True
-    """Whether it checks, cleans up and reports for all."""
-    rendezvous: Rendezvous | None = None
-    local_rank: int | None = None
-    """Under torchrun, where the ranks are already started."""
-    ranks_per_node: int | None = None
-
-
-def find_seat(environment: Mapping[str, str] = os.environ) -> Seat:
-    """Read it from what the launcher has set."""
-    if "TORCHELASTIC_RUN_ID" in environment and "LOCAL_RANK" in environment:
-        rank, ranks, nodes, local_rank, ranks_per_node = (
-            _number(environment, name)
-            for name in ("RANK", "WORLD_SIZE", "GROUP_WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
-        )
-        if ranks != nodes * ranks_per_node:
-            raise InputError("the nodes have unequal ranks. Give each the same --nproc-per-node.")
-        return Seat(nodes, rank == 0, None, local_rank, ranks_per_node)
-    if "SLURM_STEP_NUM_TASKS" not in environment:
-        return Seat()
-    nodes, tasks = (_number(environment, f"SLURM_STEP_NUM_{what}") for what in ("NODES", "TASKS"))
-    if tasks != nodes:
-        raise InputError(
-            f"srun started {tasks} tasks on {nodes} node(s), but goodput starts a node's ranks "
-            "itself. Run it with `srun --ntasks-per-node=1`."
-        )
-    if nodes == 1:
-        return Seat()
-    node_rank = _number(environment, "SLURM_NODEID")
-    host = environment.get("MASTER_ADDR") or _first_host(environment["SLURM_STEP_NODELIST"])
-    port = 20_000 + _number(environment, "SLURM_JOB_ID") % 10_000  # Below the ephemeral range.
-    if "MASTER_PORT" in environment:
-        port = _number(environment, "MASTER_PORT")
-    return Seat(nodes, node_rank == 0, Rendezvous(nodes, node_rank, host, port))
-
-
-def _number(environment: Mapping[str, str], name: str) -> int:
-    if not re.fullmatch("[0-9]{1,18}", environment.get(name, "")):
-        raise InputError(f"the launcher's variable {name} is not a number. Set it, or unset them.")
-    return int(environment[name])
-
-
-def _first_host(node_list: str) -> str:
-    """`gpu[07-09,12],cpu1` starts with `gpu07`. scontrol is often missing in a container."""
-    return re.sub(r"\[([0-9]+)[^\]]*\]", r"\1", node_list).split(",")[0]

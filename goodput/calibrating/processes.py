@@ -37,6 +37,10 @@ class Launch:
     command: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict)
 
+    def without_gpus(self) -> "Launch":
+        """For CPU ranks: where DCP sees a GPU, it starts CUDA even to save CPU tensors."""
+        return Launch(self.command, {**self.environment, "CUDA_VISIBLE_DEVICES": ""})
+
 
 @dataclass(frozen=True)
 class Rendezvous:
@@ -63,7 +67,7 @@ def torchrun(
     module: str,
     arguments: Sequence[str],
     *,
-    ranks: int | str,
+    ranks: int,
     scratch: Path,
     max_restarts: int = 0,
     rendezvous: Rendezvous | None = None,

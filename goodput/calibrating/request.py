@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from goodput.calibrating.machine import Gpu, Seat
+from goodput.calibrating.machine import Gpu
 from goodput.calibrating.places import Place
 from goodput.calibrating.protocol import STUDIES, Case, Device, Study
+from goodput.calibrating.seat import Seat
 from goodput.errors import InputError, located, quoted, suggest
 from goodput.formats.base import Model, validate
 from goodput.formats.calibration import Sharding

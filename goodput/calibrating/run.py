@@ -11,18 +11,18 @@ from typing import Any
 
 from goodput.calibrating import checks, s3
 from goodput.calibrating.interrupts import Interrupted, interruptible, uninterrupted
-from goodput.calibrating.machine import Seat, find_gpus, find_seat, free_memory_bytes
+from goodput.calibrating.machine import find_gpus, free_memory_bytes
 from goodput.calibrating.places import Place, parse_places
 from goodput.calibrating.processes import require_torch
 from goodput.calibrating.protocol import OUT_OF_TIME, Case, Device, Order, Outcome
-from goodput.calibrating.report import Calibrated
 from goodput.calibrating.request import Request, Setup, choose_ranks, list_cases, set_up
+from goodput.calibrating.seat import Seat, find_seat
 from goodput.calibrating.summary import summarise
 from goodput.calibrating.supervising import Harvest, Progress, run_ranks
-from goodput.calibrating.workfolder import work_folder
+from goodput.calibrating.workfolder import MARKER, work_folder
 from goodput.errors import InputError, RunError, located
 from goodput.files.atomic import check_writable
-from goodput.formats.calibration import Caveat
+from goodput.formats.calibration import Calibration, Caveat
 
 _PREFIX = "goodput-calibrate-"
 _WRAP_UP_S = 3.0
@@ -34,9 +34,9 @@ def calibrate(
     path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
     output: str | os.PathLike[str] | None = None,
-    progress: Progress = lambda case, detail: None,
+    on_progress: Progress | None = None,
     **flags: Any,
-) -> Calibrated | None:
+) -> Calibration | None:
     """Time real saves and restores in `path`. `flags` are those of `goodput calibrate`.
 
     The result is written to `output`, and so are the finished measurements of a run that ends in
@@ -61,7 +61,7 @@ def calibrate(
         deadline = None
         if request.budget:
             deadline = started + (1 - _WRAP_UP_SHARE) * request.budget - _WRAP_UP_S
-        return _Lead(request, places, setup, seat, output).run(deadline, progress)
+        return _Lead(request, places, setup, seat, output).run(deadline, on_progress or _quiet)
 
 
 def free_path(wanted: str | os.PathLike[str]) -> Path:
@@ -71,10 +71,14 @@ def free_path(wanted: str | os.PathLike[str]) -> Path:
     return next(p for p in itertools.chain([path], numbered) if not os.path.lexists(p))
 
 
+def _quiet(_: str) -> None:
+    pass
+
+
 def _follow(seat: Seat, device: Device, ranks_per_node: int) -> None:
     harvest = Harvest()
     try:
-        run_ranks(None, seat, device, ranks_per_node, harvest, lambda case, detail: None)
+        run_ranks(None, seat, device, ranks_per_node, harvest, _quiet)
     finally:
         if harvest.started and not harvest.finished:
             for folder in harvest.started.folders.values():
@@ -84,10 +88,12 @@ def _follow(seat: Seat, device: Device, ranks_per_node: int) -> None:
 
 def _remove_if_abandoned(folder: str) -> None:
     """A rank that was still saving may have made a work folder again, after it was removed."""
+    if not Path(folder).name.startswith(_PREFIX):
+        return
     if s3.is_s3(folder):
-        if not s3.file_system().exists(f"{folder}/{s3.MARKER}"):
+        if not s3.file_system().exists(f"{folder}/{MARKER}"):
             s3.clear(folder)
-    elif Path(folder).name.startswith(_PREFIX) and not Path(folder, s3.MARKER).exists():
+    elif not Path(folder, MARKER).exists():
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -115,7 +121,7 @@ class _Lead:
         if not any(case.kind in request.modes for case in self._cases):
             raise InputError(f"no mode can run here. {_reasons(self._unfit)} Choose another.")
 
-    def run(self, deadline: float | None, progress: Progress) -> Calibrated:
+    def run(self, deadline: float | None, progress: Progress) -> Calibration:
         try:
             self._measure(deadline, progress)
         except Interrupted as interrupted:
@@ -146,7 +152,7 @@ class _Lead:
                 cases=self._cases,
                 deadline=deadline,
             )
-            progress(f"Starting {setup}", "")
+            progress(f"Starting {setup}")
             try:
                 run_ranks(
                     order, self._seat, setup.device, setup.ranks_per_node, self._harvest, progress
@@ -164,7 +170,7 @@ class _Lead:
         stack.callback(lambda: self._left_behind.extend(str(f) for f in made if os.path.lexists(f)))
         made.append(stack.enter_context(work_folder(place.path, _PREFIX)))
         checks.check_space(place, made[0], self._setup)
-        (made[0] / s3.MARKER).touch()
+        (made[0] / MARKER).touch()
         return str(made[0])
 
     def _outcomes(self, missing_because: str) -> dict[Case, Outcome]:
@@ -172,7 +178,7 @@ class _Lead:
         reported = self._harvest.outcomes
         return self._unfit | {c: reported.get(i, missing) for i, c in enumerate(self._cases)}
 
-    def _summary(self, missing_because: str, *, complete: bool) -> Calibrated | None:
+    def _summary(self, missing_because: str, *, complete: bool) -> Calibration | None:
         unshared = self._harvest.started.unshared if self._harvest.started else ()
         outcomes = self._outcomes(missing_because)
         calibration = summarise(self._setup, self._places, outcomes, unshared, complete=complete)

@@ -7,12 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from goodput.calibrating.interrupts import uninterrupted
+from goodput.calibrating.workfolder import MARKER
 from goodput.errors import InputError
 
 OPTIONS: dict[str, Any] = {"use_listings_cache": False}
 """Other processes write to the same prefix."""
-MARKER = "in-use"
-"""A file that a work folder holds for as long as the process that made it wants it."""
 _SCHEME = "s3://"
 
 

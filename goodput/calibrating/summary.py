@@ -10,9 +10,16 @@ from goodput.calibrating.fitting import fit_sweep
 from goodput.calibrating.machine import torch_version
 from goodput.calibrating.places import Place
 from goodput.calibrating.protocol import Case, ModeSamples, Outcome
-from goodput.calibrating.report import Calibrated
 from goodput.calibrating.request import Setup
-from goodput.formats.calibration import FirstSave, Measurement, Samples, Skipped, Spread, Target
+from goodput.formats.calibration import (
+    Calibration,
+    FirstSave,
+    Measurement,
+    Samples,
+    Skipped,
+    Spread,
+    Target,
+)
 from goodput.formats.fields import MODES
 
 MAX_SLOWDOWN = 0.99
@@ -25,7 +32,7 @@ def summarise(
     unshared: Sequence[str],
     *,
     complete: bool,
-) -> Calibrated | None:
+) -> Calibration | None:
     """The calibration, or None where no mode was measured."""
     timed = {
         case: samples
@@ -37,7 +44,7 @@ def summarise(
         return None
     restarts = (o.restart_phases_s for o in outcomes.values() if o.restart_phases_s)
     phases_s: dict[str, float] = next(restarts, {})
-    calibration = Calibrated(
+    calibration = Calibration(
         device=setup.device,
         ranks=setup.ranks,
         nodes=setup.nodes,

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from goodput.calibrating.machine import Seat
 from goodput.calibrating.processes import (
     Child,
     Launch,
@@ -18,11 +17,12 @@ from goodput.calibrating.processes import (
     torchrun,
 )
 from goodput.calibrating.protocol import Device, Order, Outcome, Post, Report, Started, inbox
+from goodput.calibrating.seat import Seat
 from goodput.calibrating.workfolder import work_folder
 from goodput.errors import RunError
 
-Progress = Callable[[str, str], None]
-"""Called with the case that runs, and how far it is."""
+Progress = Callable[[str], None]
+"""Hears the case that runs, and after a colon how far it is."""
 
 _RANK = "goodput.calibrate.rank"
 _POLL_S = 0.1
@@ -31,6 +31,11 @@ _GRACE_S = 1.0
 _PARTING_S = 30.0
 """For the launchers of several nodes to see each other off."""
 _ROOT_CAUSE = re.compile(r"Root Cause.*?rank\s*: (\d+).*?exitcode\s*: (-?\d+)", re.DOTALL)
+_LAST_WORDS = {
+    "died with exit code": re.compile(r"\w(Error|Exception): ."),
+    "died of SIGABRT": re.compile(r"what\(\): ."),
+}
+"""For each kind of crash, the line of output that gives its cause."""
 
 
 @dataclass
@@ -80,11 +85,11 @@ def run_ranks(
                 for report in reports.read():
                     harvest.add(report)
                     if order and report.progress and report.case is not None:
-                        progress(_title(order, report.case), report.progress)
+                        progress(f"{_title(order, report.case)}: {report.progress}")
             if not alone:
                 child.wait(_PARTING_S if harvest.finished else _GRACE_S)
             if not harvest.finished:
-                raise RunError(harvest.failure or _sudden_end(child, exit_code or 0))
+                raise RunError(_why_it_ended(harvest.failure, child, exit_code or 0))
 
 
 def _launch(seat: Seat, device: Device, ranks_per_node: int, scratch: Path) -> Launch:
@@ -98,8 +103,7 @@ def _launch(seat: Seat, device: Device, ranks_per_node: int, scratch: Path) -> L
         launch = Launch(
             [sys.executable, "-m", _RANK, *arguments], rank_environment(scratch) | on_loopback
         )
-    no_gpus = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
-    return Launch(launch.command, {**launch.environment, **no_gpus})
+    return launch.without_gpus() if device == "cpu" else launch
 
 
 def _title(order: Order, index: int) -> str:
@@ -108,11 +112,15 @@ def _title(order: Order, index: int) -> str:
     return f"[{index + 1}/{len(order.cases)}] {kind} on {case.target}"
 
 
-def _sudden_end(child: Child, exit_code: int) -> str:
+def _why_it_ended(failure: str | None, child: Child, exit_code: int) -> str:
+    """The log goes with its folder, so a crash, such as NCCL's abort, is quoted from it."""
     lines = child.last_lines(200)
-    who, code = "the launcher", 128 - exit_code if exit_code > 128 else exit_code
-    if cause := _ROOT_CAUSE.search("\n".join(lines)):
-        who, code = f"rank {cause[1]}", int(cause[2])
-    errors = [line for line in lines if re.search(r"\w(Error|Exception): .", line)]
-    said = f" It said: {errors[0].strip()[:300]}" if errors and code > 0 else ""
-    return death_of(who, code) + said
+    if failure is None:
+        who, code = "the launcher", 128 - exit_code if exit_code > 128 else exit_code
+        if cause := _ROOT_CAUSE.search("\n".join(lines)):
+            who, code = f"rank {cause[1]}", int(cause[2])
+        failure = death_of(who, code)
+    for crash, cause_line in _LAST_WORDS.items():
+        if crash in failure and (line := next(filter(cause_line.search, lines), None)):
+            return f"{failure} It said: {line.strip()[:300]}"
+    return failure

@@ -10,6 +10,9 @@ from pathlib import Path
 from goodput.calibrating.interrupts import uninterrupted
 from goodput.errors import InputError
 
+MARKER = "in-use"
+"""A file that a target's work folder holds for as long as the process that made it wants it."""
+
 
 @contextmanager
 def work_folder(parent: str | os.PathLike[str] | None, prefix: str = "goodput-") -> Iterator[Path]:

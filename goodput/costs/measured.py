@@ -174,14 +174,19 @@ def _growth(run: _Run, layout: Layout) -> _Growth:
 
 
 def _host_memory_bytes(run: _Run, layout: Layout) -> float | None:
-    """One copy of the state that the node stages or gathers, and the rest as so much a rank."""
+    """One copy of the state that the node stages or gathers, and the rest as so much a rank.
+
+    From a GPU, even `dcp.save` holds a rank's whole share in host memory until its file is closed.
+    """
     measured, ranks_per_node = run.measurement, min(layout.gpus, layout.gpus_per_node)
     if measured.host_memory_bytes is None:
         return None
 
     def copy_bytes(size_bytes: float, ranks: int, on_node: float) -> float:
+        if run.gathers:
+            return size_bytes
         if "async" not in measured.mode:
-            return size_bytes * run.gathers
+            return 0.0 if run.calibration.on_cpu else size_bytes * on_node / ranks
         return size_bytes * on_node / (1 if run.calibration.sharding == "ddp" else ranks)
 
     measured_copy = copy_bytes(measured.size_bytes, run.ranks, run.ranks / run.nodes)
@@ -256,7 +261,8 @@ def _ceiling_warnings(run: _Run, layout: Layout, seen: float | None) -> tuple[No
         message = (
             f"the store took no more than {format_size(seen)}/s as the calibration's last nodes "
             "joined, so that is taken as its ceiling for writes. If it takes more from "
-            f"{layout.nodes:,} nodes, give the tier's total_write_bandwidth."
+            f"{layout.nodes:,} nodes, give the tier's total_write_bandwidth. Loads have no "
+            "ceiling unless you give total_read_bandwidth."
         )
         return (Notice(code="measured-store-ceiling", message=message),)
     kind = (
@@ -280,7 +286,7 @@ def _carried_warnings(run: _Run) -> tuple[Notice, ...]:
         and caveat.target in (None, run.target.name)
         and caveat.mode in (None, run.measurement.mode)
     ]
-    if "cpu" in run.calibration.device.lower():
+    if run.calibration.on_cpu:
         message = (
             "the costs were measured on CPU ranks, with no copy from a GPU and with training on "
             "the cores that also write, so a GPU job's stall and slowdown will differ. Run "

@@ -6,13 +6,17 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Sequence
-from importlib import metadata
 from pathlib import Path
 
 import psutil
 
-from goodput import __version__
 from goodput.calibrating.interrupts import interruptible
+from goodput.calibrating.machine import (
+    PROCESS_BYTES,
+    free_memory_bytes,
+    processor_name,
+    torch_version,
+)
 from goodput.calibrating.processes import require_torch
 from goodput.calibrating.workfolder import work_folder
 from goodput.checkpoints import inspect_checkpoint
@@ -28,10 +32,10 @@ from goodput.errors import InputError, RunError, located
 from goodput.formats.base import validate
 from goodput.quantities import parse_duration
 from goodput.spelling import format_size
+from goodput.version import VERSION
 
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in Settings.model_fields}
-_TORCH_BYTES = 400_000_000
-"""About what a process takes once it has imported torch."""
+_STAGES = ("Measuring costs", "Judged run", "Undisturbed run")
 
 
 def drill(
@@ -46,8 +50,8 @@ def drill(
     timeout: str = "5s",
     loader_state: bool = True,
     path: str | os.PathLike[str] | None = None,
-    on_progress: Callable[[str], None] = lambda _: None,
-    on_result: Callable[[Drill], None] = lambda _: None,
+    on_progress: Callable[[str], None] | None = None,
+    on_result: Callable[[Drill], None] | None = None,
 ) -> Drill:
     """Run the example training loop three times, in a new folder under `path` that is removed.
 
@@ -69,9 +73,13 @@ def drill(
     with interruptible(), work_folder(path) as storage, work_folder(None) as scratch:
         _check_room(settings, storage)
         try:
-            return _stages(settings, storage, scratch, on_progress, on_result)
+            return _stages(settings, storage, scratch, on_progress or _quiet, on_result or _quiet)
         except OSError as error:
             raise RunError(f"cannot use {error.filename or scratch}: {error.strerror}.") from None
+
+
+def _quiet(_: object) -> None:
+    pass
 
 
 def _stages(
@@ -85,14 +93,15 @@ def _stages(
 
     def run(name: str, settings: Settings, kills: Sequence[Kill], steps: int) -> Run:
         shutil.rmtree(folder, ignore_errors=True)
-        on_progress(f"{name}: starting the ranks")
+        title = f"[{_STAGES.index(name) + 1}/{len(_STAGES)}] {name}"
+        on_progress(f"{title}: starting the ranks")
         return run_job(
             settings,
             kills,
             steps,
             scratch=scratch / name.replace(" ", "-"),
             folder=folder,
-            report=lambda state: on_progress(f"{name}: {state}"),
+            report=lambda state: on_progress(f"{title}: {state}"),
         )
 
     machine = _machine()
@@ -148,25 +157,22 @@ def _check_room(settings: Settings, storage: Path) -> None:
             "--parameters."
         )
     # Each rank holds the state, a staged copy of it, and gradients with their buckets.
-    needed = settings.ranks * (_TORCH_BYTES + 3 * size_bytes)
-    if needed > (available := psutil.virtual_memory().available):
+    memory_bytes = settings.ranks * (PROCESS_BYTES["cpu"] + 3 * size_bytes)
+    if memory_bytes > (available := free_memory_bytes()):
         raise InputError(
-            f"{settings.ranks} ranks need about {format_size(needed)} of memory, and "
+            f"{settings.ranks} ranks need about {format_size(memory_bytes)} of memory, and "
             f"{format_size(available)} is available. Lower --ranks or --parameters."
         )
 
 
 def _machine() -> Machine:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return Machine(
-        cpu=next(names, platform.machine()),
+        cpu=processor_name(),
         cores=os.cpu_count() or 1,
         memory_bytes=psutil.virtual_memory().total,
         system=f"{platform.system()} {platform.machine()}",
         python=platform.python_version(),
-        torch=metadata.version("torch"),
-        goodput=__version__,
+        torch=torch_version() or "unknown",
+        goodput=VERSION,
         load_average=os.getloadavg()[0],
     )

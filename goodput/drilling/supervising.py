@@ -79,7 +79,7 @@ def run_job(
         scratch=scratch,
         max_restarts=len(kills),
     )
-    with supervised(launch, scratch / "log") as child:
+    with supervised(launch.without_gpus(), scratch / "log") as child:
         watch = Watch(files["events"], files["notes"])
         return _Supervisor(settings, kills, steps, folder, child, watch).supervise(report)
 

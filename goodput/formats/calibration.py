@@ -199,6 +199,11 @@ class Calibration(Document):
     warnings: tuple[Caveat, ...] = ()
 
     @property
+    def on_cpu(self) -> bool:
+        """Whether CPU ranks stood in for GPUs."""
+        return "cpu" in self.device.lower()
+
+    @property
     def target_names(self) -> tuple[str, ...]:
         """The targets that have measurements, in order. Empty where the only one has no name."""
         named = [m.target for m in self.measurements if m.target]
@@ -246,6 +251,11 @@ class Calibration(Document):
                 )
             seen.add(key)
         return self
+
+    def __str__(self) -> str:
+        from goodput.formats.calibration_report import report
+
+        return report(self)
 
     def __repr__(self) -> str:
         ranks = counted(self.ranks, f"{self.device} rank")

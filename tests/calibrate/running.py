@@ -63,7 +63,8 @@ class Running:
     def until(self, text):
         def said():
             self.descendants()
-            assert self.process.poll() is None, self.stderr
+            ended = self.process.poll() is not None
+            assert text in self.stderr or not ended, self.stderr
             return text in self.stderr
 
         wait_until(said)

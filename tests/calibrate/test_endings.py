@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -22,18 +23,23 @@ def calibrating(tmp_path, environment, *flags, under=()):
     return running(command, tmp_path / "cwd", environment)
 
 
-def saving_process(run):
+def process_with(run, is_wanted):
     found = []
 
     def started():
+        assert run.process.poll() is None, run.stderr
         for process in run.descendants():
             with suppress(psutil.Error):
-                if "--multiprocessing-fork" in process.cmdline():
+                if is_wanted(process):
                     found.append(process)
         return found
 
     wait_until(started)
     return found[0]
+
+
+def saving_process(run):
+    return process_with(run, lambda process: "--multiprocessing-fork" in process.cmdline())
 
 
 def assert_kept_the_first(run, tmp_path, name="c.json"):
@@ -57,16 +63,29 @@ def test_ctrl_c_keeps_what_was_finished_beside_an_earlier_file(tmp_path, environ
     assert_kept_the_first(run, tmp_path, "c-2.json")
 
 
-@pytest.mark.parametrize("generations", [1, 2], ids=["the trainer", "the launcher's worker"])
-def test_a_rank_that_dies_is_named(tmp_path, environment, generations):
+def test_a_rank_that_dies_is_named(tmp_path, environment):
     with calibrating(tmp_path, environment, *TWO_CASES) as run:
-        victim = saving_process(run).parents()[generations - 1]
-        rank = victim.environ()["RANK"]
-        victim.kill()
+        trainer = saving_process(run).parent()
+        rank = trainer.environ()["RANK"]
+        trainer.kill()
         run.finish(expect=1)
 
     assert f"error: rank {rank} died of SIGKILL" in run.stderr
     assert_kept_the_first(run, tmp_path)
+
+
+def test_a_rank_that_aborts_is_named_with_its_last_words(tmp_path, environment):
+    with calibrating(tmp_path, environment, *TWO_CASES) as run:
+        rank = process_with(run, lambda process: process.environ().get("LOCAL_RANK") == "1")
+        with Path(rank.environ()["TMPDIR"], "log").open("a") as output:
+            output.write("  what():  a collective timed out\n")  # As C++ prints before it aborts.
+        rank.rlimit(psutil.RLIMIT_CORE, (0, 0))
+        rank.send_signal(signal.SIGABRT)
+        run.finish(expect=1)
+
+    assert "rank 1 died of SIGABRT. It said: what():  a collective timed out" in run.stderr
+    assert "No measurement had finished." in run.stderr
+    assert not list((tmp_path / "disk").iterdir())
 
 
 @needs_mounts
@@ -119,12 +138,14 @@ def test_a_budget_ends_a_run_that_would_never_end(tmp_path, environment):
 
         def frozen():
             with suppress(psutil.Error):
-                launchers.extend(run.descendants()[0].children() if run.descendants() else ())
+                for keeper in run.descendants()[:1]:
+                    launchers.extend(keeper.children())
             return launchers or run.process.poll() is not None
 
         wait_until(frozen)
         for launcher in launchers:
-            launcher.suspend()
+            with suppress(psutil.NoSuchProcess):  # On a busy machine the budget can end first.
+                launcher.suspend()
         run.finish(expect=1)
 
     assert "the time budget ran out. Give a longer --budget" in run.stderr

@@ -52,6 +52,20 @@ def test_sharded_costs_follow_the_bytes_per_node():
     assert codes(costs) == ["no-store-ceiling"]
 
 
+@pytest.mark.parametrize(("device", "memory_bytes"), [("cuda", 24e9 + 1e9), ("cpu", 9e9)])
+def test_a_synchronous_save_holds_a_host_copy_only_of_what_is_on_gpus(device, memory_bytes):
+    measured = calibration(SYNC | {"host_memory_bytes": 9e9}, device=device)
+
+    assert cost(measured, job(240e9, 80)).host_memory_bytes == pytest.approx(memory_bytes)
+
+
+def test_a_calibration_written_by_hand_prints_its_times_and_claims_no_method():
+    report = str(calibration(SYNC))
+
+    assert "8 GB on 8 GPUs" in report
+    assert report.splitlines()[-1].split() == ["dcp-sync", "10", "s", "-", "-", "4", "s"]
+
+
 def test_more_ranks_on_a_node_share_what_it_was_seen_to_move():
     assert cost(calibration(SYNC, ranks=2), job(8e9, 8)).stall_s == pytest.approx(10)
 

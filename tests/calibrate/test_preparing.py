@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from goodput.calibrating import checks
-from goodput.calibrating.machine import Gpu, Seat, find_seat
+from goodput.calibrating.machine import Gpu
 from goodput.calibrating.places import Place, parse_places
 from goodput.calibrating.request import Request, choose_ranks, list_cases, set_up
+from goodput.calibrating.seat import Seat, find_seat
 from goodput.errors import InputError
 from tests.support import run_goodput
 

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from goodput.calibrating.report import Calibrated
 from goodput.costs.measured import measured_costs
 from goodput.costs.save_costs import Layout
 from goodput.formats.calibration import Calibration
@@ -96,7 +95,7 @@ def test_it_listens_only_on_loopback_and_leaves_only_what_was_there(real):
 
 
 def test_the_report_fits_the_screen(real):
-    report = str(Calibrated.from_dict(real.calibration.to_dict()))
+    report = str(real.calibration)
 
     assert "on 2 CPU ranks" in report and "held-out" in report
     assert max(len(line) for line in report.splitlines() if str(real.home) not in line) <= 80

@@ -7,7 +7,9 @@ import pytest
 
 @pytest.fixture(scope="session")
 def torch():
-    return pytest.importorskip("torch")
+    import torch
+
+    return torch
 
 
 @pytest.fixture(scope="session")

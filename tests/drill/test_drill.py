@@ -18,8 +18,6 @@ from goodput.errors import InputError
 from goodput.simulation import simulate
 from tests.support import run_goodput
 
-pytest.importorskip("torchdata")
-
 SMALL = ("--parameters=1M", "--step-time=0.05s", "--path=storage")
 
 
@@ -110,7 +108,9 @@ def test_a_rank_that_dies_unplanned_ends_the_drill(here, tmp_path):
             time.sleep(0.02)
         notes = map(json.loads, events.with_name("notes").read_text().splitlines()[:2])
         pid = next(note["pid"] for note in notes if note["rank"] == 1)
-        next(p for p in psutil.Process(process.pid).children(True) if p.pid == pid).kill()
+        rank = next(p for p in psutil.Process(process.pid).children(True) if p.pid == pid)
+        assert rank.environ()["CUDA_VISIBLE_DEVICES"] == ""  # A drill leaves the GPUs alone.
+        rank.kill()
         report, messages = process.communicate()
 
     assert (process.returncode, report) == (1, "")

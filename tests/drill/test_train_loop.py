@@ -38,7 +38,6 @@ def logged(folder, event):
 @pytest.fixture
 def loop(tmp_path, monkeypatch):
     """The loop's module, with this process as the only rank."""
-    pytest.importorskip("torchdata")
     from goodput.calibrate import train_loop
 
     for name, value in loopback_environment().items():

@@ -1,11 +1,11 @@
 """`goodput calibrate`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from goodput.cli.output import JsonFlag, progress, say, show
+from goodput.cli.output import JsonFlag, say, show
+from goodput.cli.stages import stages
 
 
 def command(
@@ -85,39 +85,26 @@ def command(
       goodput calibrate --path nvme=/raid --path s3://bucket/tmp \\
           --parameters 70B --gpus 2048 --budget 10m
     """
-    from goodput.calibrating.interrupts import Interrupted
     from goodput.calibrating.run import calibrate, free_path
 
     output = output or str(free_path("calibration.json"))
-    begun: set[str] = set()
-    try:
-        with progress("Checking the machine") as relabel:
-
-            def note(case: str, detail: str) -> None:
-                relabel(f"{case}: {detail}" if detail else case)
-                if case not in begun and not sys.stderr.isatty():
-                    say(case)
-                begun.add(case)
-
-            calibration = calibrate(
-                path,
-                output=output,
-                progress=note,
-                size=size,
-                ranks=ranks,
-                like=like,
-                parameters=parameters,
-                gpus=gpus,
-                gpus_per_node=gpus_per_node,
-                only=only,
-                repeats=repeats,
-                budget=budget,
-                device=device,
-                sharding=sharding,
-            )
-    except Interrupted as interrupted:
-        say(" ".join([f"Stopped by {interrupted}.", *getattr(interrupted, "__notes__", ())]))
-        raise typer.Exit(interrupted.exit_code) from None
+    with stages("Checking the machine") as on_progress:
+        calibration = calibrate(
+            path,
+            output=output,
+            on_progress=on_progress,
+            size=size,
+            ranks=ranks,
+            like=like,
+            parameters=parameters,
+            gpus=gpus,
+            gpus_per_node=gpus_per_node,
+            only=only,
+            repeats=repeats,
+            budget=budget,
+            device=device,
+            sharding=sharding,
+        )
     if calibration:
         show(calibration, as_json)
         say(f"Wrote {output}. Give it to `goodput plan` as --calibration.")

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from goodput.cli.output import JsonFlag, progress, say, show
+from goodput.cli.output import JsonFlag, show
+from goodput.cli.stages import stages
 from goodput.errors import RunError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def command(
         typer.Option(metavar="DIR", help="Save in a new folder here. Default: the temporary one."),
     ] = None,
     ranks: Annotated[int, typer.Option(metavar="N", help="Processes that train.")] = 2,
-    parameters: Annotated[str, typer.Option(metavar="COUNT", help="The model's size.")] = "4M",
+    parameters: Annotated[str, typer.Option(metavar="N", help="The model's size.")] = "4M",
     step_time: Annotated[
         str, typer.Option(metavar="TIME", help="Each step is paced to this.")
     ] = "0.2s",
@@ -34,7 +35,7 @@ def command(
         bool, typer.Option(help="Save the loader's position, or see what happens without it.")
     ] = True,
     output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Write the JSON here too.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the JSON here too.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -49,23 +50,14 @@ def command(
       goodput drill --kills 3
       goodput drill --mode dcp-sync --path /scratch -o drill.json
     """
-    from goodput.calibrating.interrupts import Interrupted
     from goodput.drilling import drill
     from goodput.files.atomic import check_writable
 
     if output:
         check_writable(output)
     results: list[Drill] = []
-    stages: set[str] = set()
     try:
-        with progress("Starting") as relabel:
-
-            def tell(state: str) -> None:
-                relabel(state)
-                if (stage := state.partition(":")[0]) not in stages:
-                    stages.add(stage)
-                    say(f"{stage} ({len(stages)} of 3)")
-
+        with stages("Checking the machine") as on_progress:
             drill(
                 kills=kills,
                 seed=seed,
@@ -77,12 +69,9 @@ def command(
                 timeout=timeout,
                 loader_state=loader_state,
                 path=path,
-                on_progress=tell,
+                on_progress=on_progress,
                 on_result=results.append,
             )
-    except Interrupted as interrupted:
-        say(f"Stopped by {interrupted}. The drill's processes and files are gone.")
-        raise typer.Exit(interrupted.exit_code) from None
     finally:
         if results:
             show(results[-1], as_json)

@@ -13,46 +13,52 @@ _SURVIVES = {
 }
 
 
-class Calibrated(Calibration):
-    """A calibration whose `str` is the report."""
+def report(calibration: Calibration) -> str:
+    """The measurements of each target, and how they were made."""
+    sections = [labelled([("Measured", _headline(calibration))])]
+    for name in calibration.target_names or (None,):
+        measurements = calibration.measurements_on(name)
+        sections += _section(calibration.target(name), measurements, calibration.nodes)
+    return "\n\n".join(filter(None, (*sections, labelled(_closing_rows(calibration)))))
 
-    def __str__(self) -> str:
-        sections = [labelled([("Measured", self._headline())])]
-        for name in self.target_names:
-            sections += _section(self.target(name), self.measurements_on(name), self.nodes)
-        return "\n\n".join([*sections, labelled(self._closing_rows())])
 
-    def _headline(self) -> str:
-        size = format_size(max(measurement.size_bytes for measurement in self.measurements))
-        ranks = counted(self.ranks, "CPU rank" if self.device == "cpu" else "GPU")
-        nodes = f" over {self.nodes:,} nodes" if self.nodes > 1 else ""
-        torch = self.torch_version and f"torch {self.torch_version}"
-        how = filter(None, (self.device_name, self.backend, self.sharding.upper(), torch))
-        return f"{size} on {ranks}{nodes} ({', '.join(how)})"
+def _headline(calibration: Calibration) -> str:
+    size = format_size(max(measurement.size_bytes for measurement in calibration.measurements))
+    ranks = counted(calibration.ranks, "CPU rank" if calibration.on_cpu else "GPU")
+    nodes = f" over {calibration.nodes:,} nodes" if calibration.nodes > 1 else ""
+    torch = calibration.torch_version and f"torch {calibration.torch_version}"
+    how = (calibration.device_name, calibration.backend, calibration.sharding.upper(), torch)
+    return f"{size} on {ranks}{nodes} ({', '.join(filter(None, how))})"
 
-    def _closing_rows(self) -> Iterator[tuple[str, str]]:
-        if self.restart_s is not None:
-            phases = ", ".join(
-                f"{phase.replace('_', ' ')} {format_duration(seconds)}"
-                for phase, seconds in self.restart_phases_s.items()
-                if phase != "load"
-            )
-            restart = f"{format_duration(self.restart_s)} from process start, without the load"
-            yield "Restart", f"{restart} ({phases}). A scheduler's delay comes on top."
-        reasons: dict[str, dict[str, None]] = {}
-        for skipped in self.skipped:
-            where = f" on {skipped.target}" if len(self.targets) > 1 else ""
-            reasons.setdefault(skipped.reason, {})[skipped.mode + where] = None
-        for index, (reason, what) in enumerate(reasons.items()):
-            yield "" if index else "Skipped", f"{', '.join(what)}: {reason}"
-        counts = sorted({len(measurement.samples.stall_s) for measurement in self.measurements})
-        saves = counted(counts[-1], "steady save")
-        basis = (
-            f"Medians of {f'{counts[0]} to ' * (len(counts) > 1)}{saves} in a running training "
-            "loop, on the slowest rank; ± is the standard deviation. Every restore matched the "
-            "saved state."
+
+def _closing_rows(calibration: Calibration) -> Iterator[tuple[str, str]]:
+    if calibration.restart_s is not None:
+        phases = ", ".join(
+            f"{phase.replace('_', ' ')} {format_duration(seconds)}"
+            for phase, seconds in calibration.restart_phases_s.items()
+            if phase != "load"
         )
-        yield "Basis", basis
+        restart = f"{format_duration(calibration.restart_s)} from process start, without the load"
+        yield "Restart", f"{restart}{phases and f' ({phases})'}. A scheduler's delay comes on top."
+    pinned = (m.staging for m in calibration.measurements if m.mode == "dcp-async-pinned")
+    if staging := next(pinned, None):  # It depends on torch's version.
+        yield "Staging", f"dcp-async-pinned: {staging}"
+    reasons: dict[str, dict[str, None]] = {}
+    for skipped in calibration.skipped:
+        where = f" on {skipped.target}" if len(calibration.targets) > 1 else ""
+        reasons.setdefault(skipped.reason, {})[skipped.mode + where] = None
+    for index, (reason, what) in enumerate(reasons.items()):
+        yield "" if index else "Skipped", f"{', '.join(what)}: {reason}"
+    counts = sorted({len(measurement.samples.stall_s) for measurement in calibration.measurements})
+    if not counts[0]:  # Written by hand, so nothing is known of its method.
+        return
+    saves = counted(counts[-1], "steady save")
+    basis = (
+        f"Medians of {f'{counts[0]} to ' * (len(counts) > 1)}{saves} in a running training "
+        "loop, on the slowest rank; ± is the standard deviation. Every restore matched the "
+        "saved state."
+    )
+    yield "Basis", basis
 
 
 def _section(target: Target, measurements: tuple[Measurement, ...], nodes: int) -> list[str]:
@@ -76,7 +82,7 @@ def _section(target: Target, measurements: tuple[Measurement, ...], nodes: int) 
     parts = [
         labelled([("Target", title)]),
         table(steady),
-        table(others),
+        table(others) if any(m.first or m.host_memory_bytes for m in measurements) else "",
         labelled(_studies(target)),
     ]
     return [part for part in parts if part]
