@@ -164,3 +164,13 @@ def test_only_the_driver_reports_a_gpu_off_the_bus():
         "2025-01-05T10:00:00 n1 sudo[12]: COMMAND=/bin/grep 'fallen off the bus' kern.log\n"
     )
     assert fit(upload(log)).failures == 1
+
+
+def test_a_long_list_of_events_is_read_whole_and_refused_by_event():
+    event = '{{"node_id": "n1", "event_time": {}, "event_type": "fault_start"}}'
+    events = [event.format(day) for day in range(4000)]
+    assert fit(upload(f"[{', '.join(events)}]")).failures == 4000
+    for wrong, message in (("-1", "event 3501: event_time"), ("x", "event 3501 is not valid")):
+        events[3500] = event.format(wrong)
+        with pytest.raises(InputError, match=message):
+            fit(upload(f"[{', '.join(events)}]"))
