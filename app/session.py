@@ -11,7 +11,7 @@ import streamlit as st
 from goodput.errors import InputError
 from goodput.files.text import Upload
 from goodput.formats.scenario import Scenario
-from goodput.planner.sweeping import resized
+from goodput.planner.variations import resized
 from goodput.scenarios.bundled import preset_names
 from goodput.scenarios.loading import changed, load_scenario
 from goodput.system.system import System

@@ -23,7 +23,7 @@ ENGINES = ("fast", "simpy")
 MAX_RUNS = 10_000_000
 MAX_SEED = 2**63 - 1
 _DEFAULT_RUNS = {"fast": 1_000, "simpy": 200}
-_USUAL_EVENTS = {"fast": 1e7, "simpy": 1e6}
+_USUAL_EVENTS = {"fast": 1e7, "simpy": 4e5}
 """A default number of runs is cut to stay within this many events: a few seconds."""
 MAX_EVENTS = {"fast": 1e10, "simpy": 1e8}
 """Failures over all runs; for SimPy, saves too."""
@@ -125,7 +125,7 @@ def affordable_runs(setup: Setup, pilot: Pilot, runs: int | None, engine: str = 
     """The runs asked for, if they are within the limit; or a number that takes a few seconds."""
     events = 1 + pilot.events + (pilot.saves if engine == "simpy" else 0)
     if runs is None:
-        usual = max(2, min(_DEFAULT_RUNS[engine], int(_USUAL_EVENTS[engine] / events)))
+        usual = max(1, min(_DEFAULT_RUNS[engine], int(_USUAL_EVENTS[engine] / events)))
         runs = usual if setup.is_random else 1
     if runs * events > MAX_EVENTS[engine]:
         most = int(MAX_EVENTS[engine] / events)

@@ -1,6 +1,7 @@
 """Costs from bandwidths and the checkpoint's size."""
 
 import math
+from dataclasses import replace
 
 from goodput.costs.save_costs import Layout, SaveCosts
 from goodput.formats.scenario import Job
@@ -24,12 +25,10 @@ def hardware_costs(job: Job, tier: Tier, layout: Layout) -> list[SaveCosts]:
         tier.write_bandwidth or math.inf,
         tier.total_write_bandwidth or math.inf,
     )
-    node_read = tier.read_bandwidth or node_write
-    total_read = tier.total_read_bandwidth or total_write
     one_copy_s = size / (job.copy_bandwidth or ASSUMED_COPY_BANDWIDTH)
     copy_s = one_copy_s / layout.gpus
     write_s = size / min(layout.nodes * node_write, total_write)
-    load_s = size / min(layout.nodes * node_read, total_read)
+    load_s = sharded_load_s(tier, layout)
     gather_s = pass_on_s(job, size * (1 - 1 / layout.nodes))
 
     note = f"{format_size(size)} over the given bandwidths"
@@ -48,10 +47,17 @@ def hardware_costs(job: Job, tier: Tier, layout: Layout) -> list[SaveCosts]:
     ]
     if tier.mode == "torch-save":
         stall_s = gather_s + one_copy_s + size / min(node_write, total_write)
-        load_s = size / min(node_read, total_read) + one_copy_s + gather_s
+        load_s = sharded_load_s(tier, replace(layout, nodes=1)) + one_copy_s + gather_s
         note += interconnect_note(job)
         return [SaveCosts(tier.mode, stall_s, load_s=load_s, host_memory_bytes=size, note=note)]
     return costs
+
+
+def sharded_load_s(tier: Tier, layout: Layout) -> float:
+    """All nodes read their shards at once, up to the store's total; 0 with no bandwidth given."""
+    node = tier.read_bandwidth or tier.write_bandwidth or math.inf
+    total = tier.total_read_bandwidth or tier.total_write_bandwidth or math.inf
+    return layout.size_bytes / min(layout.nodes * node, total)
 
 
 def pass_on_s(job: Job, size_bytes: float) -> float:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from goodput.costs.hardware import hardware_costs
+from goodput.costs.hardware import hardware_costs, sharded_load_s
 from goodput.costs.measured import measured_costs
 from goodput.costs.reading import with_reading
 from goodput.costs.save_costs import Layout, SaveCosts
@@ -23,6 +23,7 @@ def save_options(job: Job, tier: Tier) -> list[SaveCosts]:
     layout = layout_of(job)
     if tier.read and not job.replica_gpus:
         raise InputError(f"read: {tier.read} needs the size of a replica. Add job.replica_gpus.")
+    reads = bool(tier.read_bandwidth or tier.total_read_bandwidth)
     if tier.calibration:
         options = measured_costs(
             tier.calibration,
@@ -33,14 +34,14 @@ def save_options(job: Job, tier: Tier) -> list[SaveCosts]:
         )
     elif tier.has_bandwidths and layout:
         options = hardware_costs(job, tier, layout)
-    elif tier.has_bandwidths:
+    elif not layout and (tier.has_bandwidths or reads):
         raise InputError(
             "costs from bandwidths need the job's size and the checkpoint's. Give job.gpus, and "
             "job.parameters or job.checkpoint_size."
         )
     else:
         options = [_given(tier, layout)]
-    if layout and (tier.calibration or tier.has_bandwidths):
+    if layout and (tier.calibration or tier.has_bandwidths or reads):
         options = [with_reading(costs, job, tier, layout) for costs in options]
     options = [_draining(options)] if tier.drains_from else _in_mode(options, tier)
     return [_overridden(costs, tier) for costs in options]
@@ -49,7 +50,8 @@ def save_options(job: Job, tier: Tier) -> list[SaveCosts]:
 def _given(tier: Tier, layout: Layout | None) -> SaveCosts:
     mode = tier.mode or ("async" if tier.persist_s else "sync")
     staged = layout.size_bytes / layout.nodes if layout and "async" in mode else None
-    return SaveCosts(mode, tier.stall_s or 0.0, host_memory_bytes=staged)
+    load_s = sharded_load_s(tier, layout) if layout else 0.0
+    return SaveCosts(mode, tier.stall_s or 0.0, load_s=load_s, host_memory_bytes=staged)
 
 
 def _draining(options: list[SaveCosts]) -> SaveCosts:

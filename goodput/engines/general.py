@@ -15,8 +15,8 @@ from goodput.engines.rules import (
     first_surviving,
     heeds,
     last_due,
+    last_step_before,
     pace_s,
-    step_under_way,
     strike,
     train_to,
 )
@@ -153,7 +153,9 @@ def run_general(
                 kind = kinds[events.kind[event]]
                 if job.spares != NONE:
                     node, repair_s = events.node[event], events.repair_s[event]
-                ignored = kind.notice_s > 0 and not (phase == _TRAINING and heeds(tiers, kind))
+                ignored = kind.notice_s > 0 and not (
+                    phase == _TRAINING and heeds(run, job, tiers, kind)
+                )
                 if ignored or not finds_job(run, job, repairs, kind, next_s, node):
                     event += 1
                     continue
@@ -185,7 +187,7 @@ def run_general(
                 kind = kinds[events.kind[event]]
                 event += 1
                 if kind.notice_s:
-                    run.cause, stop_step = kind.cause, step_under_way(run, job)
+                    run.cause, stop_step = kind.cause, last_step_before(run, job, tiers, kind)
                     line = PLANNED_STOP if kind.planned else NOTICE
                     phase, saves_to = _LAST_STEP, first_surviving(tiers, kind.scope)
                     end_s = now_s + (stop_step - run.position) * pace_s(run, job)

@@ -76,7 +76,8 @@ class TrainingJob:
             node, repair_s = (
                 (events.node[index], events.repair_s[index]) if counts_nodes else (0, 0)
             )
-            if kind.notice_s and not (self.is_training and rules.heeds(self.tiers, kind)):
+            heeded = self.is_training and rules.heeds(self.run, self.job, self.tiers, kind)
+            if kind.notice_s and not heeded:
                 continue
             if rules.finds_job(self.run, self.job, self.repairs, kind, self.env.now, node):
                 self.life.interrupt((kind, float(repair_s)))
@@ -194,11 +195,11 @@ class TrainingJob:
             self.log.event(self.env.now, "resume", run.position, tier)
 
     def heed(self, kind: Kind) -> Process:
-        """On a warning: finish the step, save where it will survive, and wait for the end."""
+        """On a warning: train while there is time, save where it will survive, and wait for the end."""
         self.run.cause = kind.cause
         if self.log:
             self.log.struck(self.env.now, kind, self.run.position, None, 0.0)
-        step = rules.step_under_way(self.run, self.job)
+        step = rules.last_step_before(self.run, self.job, self.tiers, kind)
         yield from self.train_to(step)
         if step < self.job.steps:
             rules.train_to(self.run, self.job, step)

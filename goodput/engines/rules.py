@@ -39,9 +39,11 @@ def train_to(run: Run, job: JobNumbers, position: float) -> None:
 
 
 @plain
-def step_under_way(run: Run, job: JobNumbers) -> int:
-    """The step that a warned job finishes before it saves."""
-    return math.ceil(run.position - INSTANT_S / job.step_s)
+def last_step_before(run: Run, job: JobNumbers, tiers: Tiers, kind: Kind) -> int:
+    """The step that a warned job saves: the last that leaves it time, or the one under way."""
+    spare_s = kind.notice_s - final_save_s(tiers, first_surviving(tiers, kind.scope))
+    in_time = math.floor(run.position + (spare_s + INSTANT_S) / pace_s(run, job))
+    return min(max(in_time, math.ceil(run.position - INSTANT_S / job.step_s)), job.steps)
 
 
 @plain
@@ -80,10 +82,13 @@ def end_final_save(run: Run, job: JobNumbers, tiers: Tiers, last: int) -> None:
 
 
 @plain
-def heeds(tiers: Tiers, kind: Kind) -> bool:
-    """A warning is acted on if some tier survives what follows and can be written in time."""
+def heeds(run: Run, job: JobNumbers, tiers: Tiers, kind: Kind) -> bool:
+    """A warning is acted on if a save that survives fits in, and a later one would be too late."""
     tier = first_surviving(tiers, kind.scope)
-    return tier != NONE and final_save_s(tiers, tier) <= kind.notice_s + INSTANT_S
+    save_s = final_save_s(tiers, tier) - INSTANT_S
+    return (
+        tier != NONE and save_s <= kind.notice_s and kind.later_notice_s < pace_s(run, job) + save_s
+    )
 
 
 @plain

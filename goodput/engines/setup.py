@@ -71,6 +71,8 @@ class Kind:
     """How long a planned stop keeps the job off the cluster."""
     notice_s: float = 0.0
     """Above 0, this is the warning, and the event follows this much later."""
+    later_notice_s: float = 0.0
+    """The notice of the next warning of the same event, if there is one."""
 
 
 Tiers = Sequence[TierNumbers]

@@ -1,5 +1,7 @@
 """Field types that read quantities as people write them, and write them back exactly."""
 
+import re
+from datetime import date
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
@@ -26,8 +28,19 @@ def _word(value: Any) -> Any:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
 
 
+def _day(value: Any) -> date:
+    try:
+        return date.fromisoformat(str(value).strip()[:10])
+    except ValueError:
+        raise InputError(f"{quoted(value)} is not a date. Write it like 2026-03-04.") from None
+
+
 def _one_line(text: str) -> str:
-    if not 0 < len(text.strip()) <= 200 or not text.strip().isprintable():
+    if (
+        not 0 < len(text.strip()) <= 200
+        or re.search(r"[\t\n]", text.strip())
+        or spelling.printable(text.strip()) != text.strip()
+    ):
         raise InputError(f"{quoted(text)} cannot be a name. Use up to 200 printable characters.")
     return text.strip()
 
@@ -57,6 +70,7 @@ Share = Annotated[
 ]
 Count = Annotated[int, BeforeValidator(quantities.parse_count), _WRITTEN]
 Number = Annotated[float, BeforeValidator(quantities.parse_number), _WRITTEN]
+Day = Annotated[date, BeforeValidator(_day)]
 Name = Annotated[str, AfterValidator(_one_line)]
 
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +15,7 @@ from goodput.formats.base import Document, Model, normal_key
 from goodput.formats.fields import (
     Bandwidth,
     Count,
+    Day,
     Duration,
     Name,
     Number,
@@ -65,7 +65,7 @@ class Job(Model):
     interconnect_bandwidth: Bandwidth | None = None
     """Between nodes, per node."""
     gpu_hour_price: Number | None = None
-    start: date | None = None
+    start: Day | None = None
     """For the finish date. Default: today."""
     max_wall_s: PositiveDuration | None = Field(default=None, alias="max_wall")
     """A run that has not finished stops here."""

@@ -7,6 +7,7 @@ from goodput.formats.base import Notice
 from goodput.formats.plan import Sensitivity
 from goodput.planner.baseline import Baseline
 from goodput.planner.limits import UNNEEDED_INTERVAL_S, is_needed
+from goodput.scenarios.loading import changed
 from goodput.spelling import counted, format_duration
 from goodput.system.system import Choices, System, tier_numbers
 
@@ -25,9 +26,14 @@ def headrooms(system: System, choices: Choices) -> list[float | None]:
     return shares
 
 
-def advice(base: Baseline, rate_uncertainty: tuple[Sensitivity, ...]) -> list[Notice]:
+def advice(base: Baseline, noise: float, rate_uncertainty: tuple[Sensitivity, ...]) -> list[Notice]:
     """What the user should know before acting on these choices."""
-    found = (*_cliffs(base), *_last_tier(base), *_uncertain_rate(base, rate_uncertainty))
+    found = (
+        *_cliffs(base),
+        *_last_tier(base),
+        *_foresight(base),
+        *_uncertain_rate(base, rate_uncertainty),
+    )
     return [Notice(code=code, message=message) for code, message in found]
 
 
@@ -51,10 +57,13 @@ def _cliffs(base: Baseline) -> Iterator[tuple[str, str]]:
 def _last_tier(base: Baseline) -> Iterator[tuple[str, str]]:
     system, (*before, last) = base.system, base.choices
     if last.interval_steps >= system.job.steps:
+        why = "a save costs more than it is likely to spare a job this short"
+        if system.scenario.limits.multiple_of_steps >= system.job.steps or last.tier.max_write_rate:
+            why = "the limits allow no shorter interval, or none pays"
         yield (
             "never-saves",
-            f"a save to {last.tier.name} costs more than it is likely to spare a job this short, "
-            "so none falls within it. To bound the loss all the same, set limits.work_at_risk.",
+            f"no save to {last.tier.name} falls within the job: {why}. To bound the loss all the "
+            "same, set limits.work_at_risk.",
         )
     elif not is_needed(system, last.tier, [choice.tier for choice in before]):
         bound = "limits.work_at_risk"
@@ -66,6 +75,27 @@ def _last_tier(base: Baseline) -> Iterator[tuple[str, str]]:
             f"comes from {bound}. Add a source of scope {last.tier.survives}, such as a power "
             "cut, to plan it from a rate.",
         )
+
+
+def _foresight(base: Baseline) -> Iterator[tuple[str, str]]:
+    scenario = base.system.scenario
+    if base.system.hazards.mtbf_s is None:
+        yield (
+            "scripted-only",
+            "every failure is scripted, so the goodput holds for those times alone, and jumps "
+            "from one interval to the next. To plan for real, give a rate.",
+        )
+    unwarned = {f"failures.{i}.notice": None for i, s in enumerate(scenario.failures) if s.notice_s}
+    if unwarned:
+        goodput = base.alternative(
+            System(changed(scenario, unwarned)), base.choices
+        ).outcome.goodput
+        if goodput < base.outcome.goodput - 0.01:
+            yield (
+                "relies-on-notice",
+                f"the plan counts on a save at every notice. If that never fires, it gets "
+                f"{goodput:.1%}. Test the trainer's signal handler, or set limits.work_at_risk.",
+            )
 
 
 def _uncertain_rate(base: Baseline, ends: tuple[Sensitivity, ...]) -> Iterator[tuple[str, str]]:

@@ -20,26 +20,45 @@ class Baseline:
 
     def alternative(self, system: System, choices: Choices | None = None) -> "Baseline":
         """Another system or other choices on the same runs. Without `choices`, plan it anew."""
-        choices = choices or search(system, self.seed, quick=True).choices
-        outcome = fresh(system.setup(choices), self.seed, self.outcome.runs, self.outcome.failures)
-        return replace(self, system=system, choices=choices, outcome=outcome)
+        planned = choices or search(system, self.seed, quick=True).choices
+        outcome = fresh(system.setup(planned), self.seed, self.outcome.runs, self.outcome.failures)
+        other = replace(self, system=system, choices=planned, outcome=outcome)
+        if (
+            choices
+            or outcome.goodput >= self.outcome.goodput
+            or not (kept := self._carried(system))
+        ):
+            return other
+        # A quick search can miss what the full one found, and the plan could always stay as it is.
+        return max(other, self.alternative(system, kept), key=lambda one: one.outcome.goodput)
 
     def gain_over(self, other: "Baseline") -> dict[str, Any]:
         """The gain in goodput, GPU-hours and money, under the names that a plan gives them."""
         gain, margin = self.outcome.gain_over(other.outcome)
         hours, other_hours = self._gpu_hours, other._gpu_hours
         saved = None if hours is None or other_hours is None else other_hours - hours
+        money, other_money = self.system.money(hours), other.system.money(other_hours)
         return {
             "goodput_gain": gain,
             "goodput_gain_ci95": (gain - margin, gain + margin),
             "gpu_hours_saved": saved,
-            "money_saved": self.system.money(saved),
+            "money_saved": None if money is None or other_money is None else other_money - money,
         }
 
     @property
     def intervals(self) -> dict[str, int]:
         """Steps by tier."""
         return {choice.tier.name: choice.interval_steps for choice in self.choices}
+
+    def _carried(self, system: System) -> Choices:
+        """These choices with another system's costs; none if it lacks one of their modes."""
+        found = tuple(
+            replace(choice, costs=costs)
+            for choice in self.choices
+            for costs in system.options.get(choice.tier.name, ())
+            if costs.mode == choice.costs.mode
+        )
+        return found if len(found) == len(self.choices) else ()
 
     @property
     def _gpu_hours(self) -> float | None:

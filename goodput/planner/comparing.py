@@ -11,7 +11,7 @@ from goodput.formats.scenario import Scenario
 from goodput.planner.baseline import Baseline
 from goodput.planner.planning import plannable
 from goodput.planner.search import search
-from goodput.planner.trials import fresh
+from goodput.planner.trials import as_asked
 from goodput.results.comparison import Compared, Comparison
 from goodput.scenarios.loading import ScenarioLike, load_scenario
 from goodput.simulation import check_runs
@@ -55,7 +55,9 @@ def compare(
                 (search(system, seed).choices, []) if planned else todays_choices(system)
             )
         if first is None:
-            this = first = Baseline(system, choices, fresh(system.setup(choices), seed, runs), seed)
+            this = first = Baseline(
+                system, choices, as_asked(system.setup(choices), seed, runs), seed
+            )
         else:
             this = first.alternative(system, choices)
         rows.append(_row(name, planned, this, first))

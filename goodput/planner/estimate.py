@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from goodput.engines.setup import CLUSTER
 from goodput.formats.fields import SCOPES
 from goodput.planner.bisection import edges
 from goodput.planner.limits import Slot
@@ -40,14 +41,27 @@ class Estimate:
     @classmethod
     def first_order(cls, system: System, slots: tuple[Slot, ...]) -> "Estimate":
         """Each failure loses half an interval of the first tier that survives it."""
-        rates, constant = [0.0] * len(slots), 0.0
-        for kind, rate in zip(system.hazards.kinds, system.hazards.rates_per_s, strict=True):
-            able = [i for i, s in enumerate(slots) if SCOPES.index(s.tier.survives) >= kind.scope]
-            deep = [i for i in able if not kind.rollback_steps or slots[i].most_keep > _USUAL_KEEP]
-            if able:
-                index = deep[0] if deep else able[-1]
-                rates[index] += rate
-                constant += rate * (slots[index].end_s + slots[index].costs.load_s)
+        hazards, rates, constant = system.hazards, [0.0] * len(slots), 0.0
+        pairs = list(zip(hazards.kinds, hazards.rates_per_s, strict=True))
+        # A job that is warned loses work only if the warning finds it recovering.
+        recovering = sum(r * (k.detect_s + k.restart_s + slots[-1].costs.load_s) for k, r in pairs)
+        missed = min(1.0, recovering + 1e-3)
+        save_s = system.job.step_s + sum(slot.costs.stall_s + slot.end_s for slot in slots)
+        warned = {kind for n in hazards.noticed if n.notice_s >= save_s for kind in n.kinds}
+        events = [
+            (kind.scope, kind.rollback_steps, rate * (missed if index in warned else 1))
+            for index, (kind, rate) in enumerate(pairs)
+        ]
+        events += [(CLUSTER, 0, missed / sum(times_s)) for times_s in system.stops.values()]
+        for scope, rollback_steps, rate in events:
+            able = [i for i, slot in enumerate(slots) if SCOPES.index(slot.tier.survives) >= scope]
+            deep = [i for i in able if slots[i].most_keep > rollback_steps]
+            if not able:
+                constant += rate * system.length_s / 2
+                continue
+            index = deep[0] if deep else able[-1]
+            rates[index] += rate
+            constant += rate * (slots[index].end_s + slots[index].costs.load_s)
         pace_s = system.job.step_s / (1 - system.job.data_stall)
         per_step = tuple(rate * pace_s / 2 for rate in rates)
         return cls(system, slots, per_step, tuple(s.costs.cost_s / pace_s for s in slots), constant)
@@ -76,6 +90,15 @@ class Estimate:
             per_step=tuple((factors[:count] * self.per_step).tolist()),
             per_save=tuple((factors[count:] * self.per_save).tolist()),
         )
+
+    def centred(self, index: int, steps: int) -> "Estimate":
+        """With one tier's minimum put at `steps`, where simulation has found it to be."""
+        per_step = (
+            *self.per_step[:index],
+            self.per_save[index] / steps**2,
+            *self.per_step[index + 1 :],
+        )
+        return replace(self, per_step=per_step)
 
     def best(self) -> Intervals | None:
         """The nested intervals of least waste, the longest on a tie; None if limits allow none."""

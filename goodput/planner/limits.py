@@ -61,6 +61,7 @@ def is_needed(system: System, tier: Tier, before: list[Tier]) -> bool:
     """Whether anything in the scenario can send the job back to this tier."""
     covered = max((SCOPES.index(other.survives) for other in before), default=-1)
     widest = max((kind.scope for kind in system.hazards.kinds), default=0)
+    widest = CLUSTER if system.stops else widest  # A stop can find the job unable to save.
     return covered == CLUSTER or widest > covered or system.job.rolls_back
 
 

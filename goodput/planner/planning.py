@@ -5,7 +5,6 @@ from datetime import date, timedelta
 from typing import Any
 
 from goodput.engines.formulas import daly_s, first_order_goodput, long_run_goodput, young_s
-from goodput.engines.sample import Pilot, Sample
 from goodput.errors import InputError, located, quoted
 from goodput.formats.base import Notice
 from goodput.formats.plan import Current, Finish, PlannedTier, UnusedTier
@@ -17,11 +16,11 @@ from goodput.planner.search import Best, search
 from goodput.planner.sensitivity import at_confidence_limits, at_half_and_twice
 from goodput.planner.spares import recommend_spares
 from goodput.planner.target import routes_to
-from goodput.planner.trials import fresh
+from goodput.planner.trials import as_asked
 from goodput.quantities import parse_share
 from goodput.results.plan import Plan
 from goodput.scenarios.loading import ScenarioLike, load_scenario
-from goodput.simulation import affordable_runs, check_runs
+from goodput.simulation import check_runs
 from goodput.spelling import format_points
 from goodput.system.cautions import cautions
 from goodput.system.inputs import inputs_of
@@ -52,11 +51,7 @@ def plan(
     say("Searching for the best intervals")
     best = search(system, seed)
     setup = system.setup(best.choices)
-    if runs:
-        pilot = Pilot.of(setup, seed)
-        outcome = Sample(pilot, seed, affordable_runs(setup, pilot, runs)).run(setup)
-    else:
-        outcome = fresh(setup, seed)
+    outcome = as_asked(setup, seed, runs)
     base = Baseline(system, best.choices, outcome, seed)
     current, rounded = _current(base)
     say("Trying other failure rates")

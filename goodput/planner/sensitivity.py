@@ -34,16 +34,20 @@ def at_confidence_limits(base: Baseline) -> tuple[Sensitivity, ...]:
 def _with(base: Baseline, settings: Settings) -> Sensitivity:
     system = System(changed(base.system.scenario, settings), lenient=True)
     assert system.hazards.mtbf_s
-    choices = search(system, base.seed, quick=True).choices
-    trials = Trials(system.setup(choices), base.seed, _EVENTS, first_run=0)
-    kept, best = (trials.run(system.setup(option)) for option in (base.choices, choices))
+    trials = Trials(system.setup(base.choices), base.seed, _EVENTS, first_run=0)
+    kept = trials.run(system.setup(base.choices))
+    losses_s = kept.ledger_s | {"productive": 0.0}
+    spares_run_out = max(losses_s, key=losses_s.__getitem__) == "node_wait"
+    # No interval helps a job that mostly waits for nodes.
+    waiting = losses_s["node_wait"] > 0.5 * kept.wall_s
+    choices = base.choices if waiting else search(system, base.seed, quick=True).choices
+    best = kept if waiting else trials.run(system.setup(choices))
     if kept.goodput >= best.goodput:
         best, choices = kept, base.choices
-    losses_s = kept.ledger_s | {"productive": 0.0}
     return Sensitivity(
         mtbf_s=system.hazards.mtbf_s,
         goodput=kept.goodput,
-        spares_run_out=max(losses_s, key=losses_s.__getitem__) == "node_wait",
+        spares_run_out=spares_run_out,
         best_goodput=best.goodput,
         best_interval_steps={choice.tier.name: choice.interval_steps for choice in choices},
     )

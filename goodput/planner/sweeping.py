@@ -14,9 +14,8 @@ from goodput.planner.baseline import Baseline
 from goodput.planner.planning import plannable
 from goodput.planner.ranges import values_of
 from goodput.planner.search import search
-from goodput.planner.trials import fresh
-from goodput.planner.variations import Settings
-from goodput.quantities import parse_count
+from goodput.planner.trials import as_asked
+from goodput.planner.variations import varied
 from goodput.results.sweep import Sweep, SweepRow
 from goodput.scenarios.flags import FLAG_SECTIONS
 from goodput.scenarios.loading import ScenarioLike, load_scenario
@@ -77,30 +76,6 @@ def sweep(
     )
 
 
-def resized(scenario: Scenario, gpus: int) -> Settings:
-    """The settings that move a scenario to another number of GPUs, at the same step time.
-
-    A whole job's `mtbf` scales with it, and spares and the elastic minimum keep their share.
-    """
-    job, settings = scenario.job, dict[str, Any]({"job.gpus": gpus})
-    for index, source in enumerate(scenario.failures):
-        if source.mtbf_s and not (source.gpus or source.nodes):
-            if not job.gpus:
-                raise InputError("to scale mtbf, say how many GPUs it was seen on. Give --gpus.")
-            settings[f"failures.{index}.gpus"] = job.gpus
-    share = gpus / (job.gpus or gpus)
-    if job.replica_gpus:
-        settings["job.replica_gpus"] = math.gcd(job.replica_gpus, gpus)
-    if scenario.recovery.spares:
-        settings["recovery.spares"] = math.ceil(scenario.recovery.spares * share)
-    if elastic := scenario.elastic:
-        settings["elastic.min_gpus"] = min(gpus, math.ceil(elastic.min_gpus * share))
-        settings["elastic.regrow_gpus"] = elastic.regrow_gpus and math.ceil(
-            elastic.regrow_gpus * share
-        )
-    return settings
-
-
 def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str, Any]) -> Scenario:
     """A field that is varied need not also be given."""
     try:
@@ -113,15 +88,7 @@ def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str
 
 def _case(base: Scenario, case: dict[str, str]) -> System:
     with located(f"--vary {', '.join(f'{field}={value}' for field, value in case.items())}"):
-        flags: dict[str, Any] = {field: value for field, value in case.items() if "." not in field}
-        settings = {field: value for field, value in case.items() if "." in field}
-        gpus = flags.pop("gpus", None) or settings.pop("job.gpus", None)
-        scenario = load_scenario(base, set=settings, read_files=False, **flags)
-        if gpus:
-            moved = resized(scenario, parse_count(gpus))
-            kept = {path: value for path, value in moved.items() if path not in settings}
-            scenario = load_scenario(scenario, set=kept, read_files=False)
-        return plannable(scenario)
+        return plannable(varied(base, case))
 
 
 def _row(
@@ -129,7 +96,7 @@ def _row(
 ) -> tuple[SweepRow, list[Notice]]:
     choices = given_choices(system)[0] if fixed else search(system, seed, quick=True).choices
     setup = system.setup(choices)
-    base = Baseline(system, choices, fresh(setup, seed, runs), seed)
+    base = Baseline(system, choices, as_asked(setup, seed, runs), seed)
     today = () if fixed else todays_choices(system, {c.tier.name: c.costs for c in choices})[0]
     row = SweepRow(
         values=case,

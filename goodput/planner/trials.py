@@ -5,6 +5,7 @@ from dataclasses import replace
 from goodput.engines.outcome import Outcome
 from goodput.engines.sample import Pilot, Sample
 from goodput.engines.setup import Setup
+from goodput.simulation import affordable_runs
 
 SEARCH_RUNS_FROM = 2**40
 """Candidates are compared on runs from here on, and results are reported from run 0 on, so the
@@ -30,6 +31,14 @@ class Trials:
     def run(self, setup: Setup) -> Outcome:
         """One candidate."""
         return self.sample.run(replace(setup, max_wall_s=min(setup.max_wall_s, self.until_s)))
+
+
+def as_asked(setup: Setup, seed: int, runs: int | None) -> Outcome:
+    """Exactly the runs that the user asked for, or else the usual number."""
+    if runs is None:
+        return fresh(setup, seed)
+    pilot = Pilot.of(setup, seed)
+    return Sample(pilot, seed, affordable_runs(setup, pilot, runs)).run(setup)
 
 
 def fresh(setup: Setup, seed: int, runs: int | None = None, usual_failures: float = 0.0) -> Outcome:

@@ -4,7 +4,7 @@ from goodput.formats.base import Document, Model, Notice
 from goodput.formats.plan import TierInUse
 from goodput.plaintext import labelled
 from goodput.results import wording
-from goodput.spelling import counted, format_duration, format_points
+from goodput.spelling import counted, format_duration, format_points, roughly
 
 
 class Compared(Model):
@@ -43,6 +43,16 @@ class Comparison(Document):
         return "\n\n".join((*blocks, basis))
 
 
+def _saving(scenario: Compared) -> str:
+    """Hours and money can go opposite ways, where the price differs."""
+    amounts = ((scenario.gpu_hours_saved, " GPU-hours"), (scenario.money_saved, " in money"))
+    return "".join(
+        f"; {'saves' if amount > 0 else 'costs'} {roughly(abs(amount))}{unit}"
+        for amount, unit in amounts
+        if amount
+    )
+
+
 def _block(scenario: Compared, with_gain: bool) -> str:
     rows = [("  Goodput", f"{scenario.goodput:.2%}, in {format_duration(scenario.wall_s)}")]
     if with_gain:
@@ -50,8 +60,8 @@ def _block(scenario: Compared, with_gain: bool) -> str:
         gain = (
             f"{format_points(scenario.goodput_gain)} (95% CI {100 * low:+.2f} to {100 * high:+.2f})"
         )
-        saving = wording.saving_words(scenario.gpu_hours_saved, scenario.money_saved)
-        rows.append(("  Gain", gain + (", within the noise" if low < 0 < high else saving)))
+        saving = _saving(scenario)
+        rows.append(("  Gain", gain + ", within the noise" * (low < 0 < high) + saving))
     tiers = (wording.tier_words(tier, len(scenario.tiers) > 1) for tier in scenario.tiers)
     rows += wording.in_one_label("  Planned" if scenario.planned else "  Given", tiers)
     return f"{scenario.name}\n{labelled(rows, indent=11)}"

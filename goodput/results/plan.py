@@ -53,8 +53,10 @@ class Plan(PlanFile):
         if self.skipped_batches:
             failures += f", {format_number(self.skipped_batches)} batches skipped"
         if finish := self.finish:
-            p50 = f"{finish.p50_date} (p50, {format_duration(finish.p50_s)})"
-            yield "Finish", f"{p50}, {finish.p95_date} (p95); {failures}"
+            when = f"{format_duration(finish.p50_s)} (p50), {format_duration(finish.p95_s)} (p95)"
+            if finish.p95_date:
+                when = f"{finish.p50_date} (p50, {format_duration(finish.p50_s)}), {finish.p95_date} (p95)"
+            yield "Finish", f"{when}; {failures}"
         else:
             yield "Finish", "never, within the cap on wall time"
 
@@ -71,7 +73,7 @@ class Plan(PlanFile):
             ("low end of its CI", "high end of its CI"), self.rate_uncertainty, strict=False
         )
         yield from in_one_label("If MTBF", (self._case(words, case) for words, case in cases))
-        if self.young_s is not None and self.daly_s is not None:
+        if self.young_s is not None and self.daly_s is not None and not self.tiers[-1].drains_from:
             text = f"Young {format_duration(self.young_s)}, Daly {format_duration(self.daly_s)}"
             if len(self.tiers) > 1:
                 text += f", for {self.tiers[-1].name} alone"

@@ -1,6 +1,6 @@
 """The flags, which are short names for the fields of a one-tier, one-source scenario."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from goodput.errors import InputError, located, quoted, suggest
@@ -29,11 +29,16 @@ def option(flag: str) -> str:
     return f"--{flag.replace('_', '-')}"
 
 
-def apply_flags(data: Data, flags: Mapping[str, Any]) -> dict[str, str]:
-    """Set the flags' fields. Return each field's path with its flag, for error messages."""
+def check_flags(flags: Iterable[str]) -> None:
+    """Refuse a name that is no flag."""
     for flag in flags:
         if flag not in FLAG_SECTIONS:
             raise InputError(f"there is no setting {quoted(flag)}. {suggest(flag, FLAG_SECTIONS)}")
+
+
+def apply_flags(data: Data, flags: Mapping[str, Any]) -> dict[str, str]:
+    """Set the flags' fields. Return each field's path with its flag, for error messages."""
+    check_flags(flags)
     for group in _EITHER:
         if len(given := [option(flag) for flag in group if flag in flags]) > 1:
             raise InputError(f"{' and '.join(given)} say the same thing. Keep one.")

@@ -8,6 +8,7 @@ from goodput.engines.setup import CLUSTER, NONE, Setup
 from goodput.formats.base import Notice
 from goodput.formats.fields import SCOPES
 from goodput.spelling import counted, format_duration, format_number
+from goodput.system.slips import slips
 from goodput.system.sources import fleet_share
 from goodput.system.system import Choices, System
 
@@ -25,7 +26,8 @@ def cautions(system: System, choices: Choices, outcome: Outcome) -> list[Notice]
         *_ideal_stalls(choices),
         *_shapes(system),
         *_timeout(system, setup),
-        *_short_notice(setup),
+        *_short_notice(system, setup),
+        *slips(system.scenario),
         *_smaller_batch(system, outcome),
     ]
     notices = [Notice(code=code, message=message) for code, message in found]
@@ -73,7 +75,7 @@ def _unprotected(setup: Setup, choices: Choices) -> Found:
                 "rollback-too-deep",
                 f"{setup.causes[kind.cause]} rolls back {counted(kind.rollback_steps, 'step')}, "
                 f"but the copies kept reach back as little as {max(reach):,}. With none old enough "
-                "the job starts from step 0. Raise the last tier's keep.",
+                "the job starts from step 0. Raise the last tier's keep or max_space.",
             )
 
 
@@ -147,19 +149,17 @@ def _timeout(system: System, setup: Setup) -> Found:
         )
 
 
-def _short_notice(setup: Setup) -> Found:
-    for kind in setup.kinds:
-        tier = rules.first_surviving(setup.tiers, kind.scope)
-        if not kind.notice_s or kind.planned or tier == NONE:
-            continue
-        needed_s = rules.final_save_s(setup.tiers, tier) + setup.job.step_s
-        if needed_s > kind.notice_s:
-            effect = "does not always help" if rules.heeds(setup.tiers, kind) else "is of no use"
+def _short_notice(system: System, setup: Setup) -> Found:
+    for events in system.hazards.noticed:
+        tier = rules.first_surviving(setup.tiers, max(setup.kinds[k].scope for k in events.kinds))
+        save_s = rules.final_save_s(setup.tiers, tier)
+        if tier != NONE and save_s + setup.job.step_s > events.notice_s:
+            effect = "does not always help" if save_s <= events.notice_s else "is of no use"
             yield (
                 "notice-too-short",
-                f"a notice of {format_duration(kind.notice_s)} is shorter than a step and a save "
-                f"({format_duration(needed_s)}), so it {effect}. Make the save faster, or add a "
-                "faster tier that survives the loss of a node.",
+                f"a notice of {format_duration(events.notice_s)} is shorter than a step and a save "
+                f"({format_duration(save_s + setup.job.step_s)}), so it {effect}. Make the save "
+                "faster, or add a faster tier that survives that failure.",
             )
 
 

@@ -12,6 +12,7 @@ from goodput.formats.scenario import DEFAULT_BYTES_PER_PARAMETER, Scenario
 from goodput.formats.source import RATE_KEYS
 from goodput.scenarios.bundled import read_profile
 from goodput.spelling import counted, format_duration, format_size
+from goodput.system.sources import fleet_share
 from goodput.system.system import Choice, Choices, System
 
 Mark = tuple[Basis, str]
@@ -94,8 +95,18 @@ def _sources(system: System) -> Iterator[Input]:
             yield _input(source.name or "scripted", counted(len(given.at_s or ()), "failure"), mark)
             continue
         name = source.name or (f"source {index + 1}" if len(scenario.failures) > 1 else "")
-        shape = f" with Weibull shape {source.shape:.2g}" if source.shape not in (None, 1) else ""
-        yield _input(f"{name} MTBF".strip(), format_duration(stream.mtbf_s) + shape, mark)
+        value = format_duration(stream.mtbf_s)
+        if scenario.job.gpus and fleet_share(source, scenario.job) not in (None, 1):
+            fleet = (
+                counted(source.gpus, "GPU") if source.gpus else counted(source.nodes or 0, "node")
+            )
+            value += f" scaled from {fleet}"
+        yield _input(f"{name} MTBF".strip(), value, mark)
+        if source.shape not in (None, 1):
+            own = _mark(scenario, *(f"{place}.shape" for place in places))
+            yield _input(
+                f"{name} shape".strip(), f"{source.shape:.2g}", own if given.shape else mark
+            )
 
 
 def _tier(scenario: Scenario, choice: Choice, several: bool) -> Iterator[Input]:

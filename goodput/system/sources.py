@@ -1,7 +1,7 @@
 """A scenario's failure sources, scaled to its job, as streams of events and kinds of event."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,12 +11,21 @@ from goodput.failures.events import Stream
 from goodput.failures.renewal import Renewal
 from goodput.failures.repair import RepairTime
 from goodput.failures.replay import Replay
-from goodput.failures.timed import Scripted, Warnings
+from goodput.failures.timed import Scripted
 from goodput.formats.fields import SCOPES
 from goodput.formats.scenario import Job, Scenario
 from goodput.formats.source import Cause, Effects, Source
 from goodput.quantities import DAY_S, YEAR_S
 from goodput.scenarios.bundled import read_profile
+
+
+@dataclass(frozen=True)
+class Noticed:
+    """Events that the job is warned of."""
+
+    stream: Stream
+    kinds: range
+    notice_s: float
 
 
 @dataclass
@@ -25,7 +34,8 @@ class Hazards:
 
     kinds: list[Kind] = field(default_factory=list)
     rates_per_s: list[float] = field(default_factory=list)
-    """Of each kind: 0 for a warning, and a scripted kind's count over the job's length."""
+    """Of each kind. A scripted one's is its count over the job's length."""
+    noticed: list[Noticed] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)
     causes: list[str] = field(default_factory=list)
     sources: list[tuple[Source, Stream]] = field(default_factory=list)
@@ -119,9 +129,7 @@ def _add(
     hazards.kinds += kinds
     hazards.rates_per_s += [rate * weight / sum(weights) for weight in weights]
     if source.notice_s:
-        hazards.streams.append(Warnings(stream, source.notice_s, len(kinds)))
-        hazards.kinds += [replace(kind, notice_s=source.notice_s) for kind in kinds]
-        hazards.rates_per_s += [0.0] * len(kinds)
+        hazards.noticed.append(Noticed(stream, range(first, len(hazards.kinds)), source.notice_s))
 
 
 def _causes(source: Source, index: int, sources: int) -> tuple[Cause, ...]:

@@ -3,12 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from goodput.costs.options import save_options
 from goodput.costs.save_costs import SaveCosts
 from goodput.engines import rules
-from goodput.engines.setup import CLUSTER, KEEP_ALL, NONE, JobNumbers, Kind, Setup, TierNumbers
+from goodput.engines.setup import (
+    CLUSTER,
+    INSTANT_S,
+    KEEP_ALL,
+    NONE,
+    JobNumbers,
+    Kind,
+    Setup,
+    TierNumbers,
+    Tiers,
+)
 from goodput.errors import InputError, located
 from goodput.failures.timed import Periodic, Warnings
 from goodput.formats.fields import SCOPES
@@ -16,7 +27,7 @@ from goodput.formats.scenario import Scenario
 from goodput.formats.tier import Tier
 from goodput.quantities import YEAR_S
 from goodput.spelling import format_duration, format_number
-from goodput.system.sources import hazards_of
+from goodput.system.sources import Noticed, hazards_of
 
 MAX_EVENTS_IN_LENGTH = 250_000
 """Failures and stops within the job's undisturbed length."""
@@ -125,20 +136,34 @@ class System:
             )
         kinds, streams = list(self.hazards.kinds), list(self.hazards.streams)
         causes = list(self.hazards.causes)
+        noticed = list(self.hazards.noticed)
         for name, (up_s, down_s) in self.stops.items():
             # The next allocation has other nodes, so only what survives the cluster is left.
             kind = Kind(len(causes), CLUSTER, 0.0, self.job.restart_s, planned=True, down_s=down_s)
-            stops, margin_s = Periodic(up_s, down_s, len(kinds)), self.stop_margin_s(tiers)
-            kinds += [kind, replace(kind, notice_s=margin_s)]
-            streams += [stops, Warnings(stops, margin_s, 1)]
+            streams.append(Periodic(up_s, down_s, len(kinds)))
+            noticed.append(Noticed(streams[-1], range(len(kinds), len(kinds) + 1), math.inf))
+            kinds.append(kind)
             causes.append(name if name not in causes else f"planned {name}")
+        for events in noticed:
+            own = [kinds[index] for index in events.kinds]
+            for notice_s, later_s in pairwise((*self._notices_s(tiers, own, events.notice_s), 0.0)):
+                streams.append(Warnings(events.stream, notice_s, len(kinds) - events.kinds.start))
+                kinds += [replace(k, notice_s=notice_s, later_notice_s=later_s) for k in own]
         return Setup(self.job, tiers, tuple(kinds), tuple(streams), tuple(causes), self.max_wall_s)
 
-    def stop_margin_s(self, tiers: Sequence[TierNumbers]) -> float:
-        """How long before a planned stop the job must be told: its slowest step, and a save."""
-        job = self.job
-        step_s = job.step_s / (1 - job.data_stall) * job.nodes / job.min_nodes
-        return step_s + rules.final_save_s(tiers, rules.first_surviving(tiers, CLUSTER))
+    def _notices_s(self, tiers: Tiers, kinds: list[Kind], notice_s: float) -> list[float]:
+        """When to warn the job, longest notice first: just in time for a step and a save.
+
+        Saving any sooner would only leave it idle. An elastic job's steps can be much slower, so
+        it is warned several times, and heeds the last warning that is early enough for its size.
+        """
+        job, reached = self.job, {rules.first_surviving(tiers, kind.scope) for kind in kinds}
+        saves_s = [rules.final_save_s(tiers, tier) for tier in reached - {NONE}]
+        if not saves_s or notice_s + INSTANT_S < min(saves_s):
+            return []
+        step_s, slowest = job.step_s / (1 - job.data_stall), job.nodes / job.min_nodes
+        paces = {min(8**power, slowest) for power in range(10)}
+        return sorted({min(notice_s, pace * step_s + max(saves_s)) for pace in paces}, reverse=True)
 
     def _max_wall_s(self, lenient: bool) -> float:
         """100 times the length or a year; less, down to 20 times, past 100,000 events."""

@@ -129,9 +129,30 @@ def test_maintenance_loses_local_copies_and_no_failure_finds_a_job_that_is_off(r
     assert (result.ledger_s["load"], result.ledger_s["lost_work"], result.failures) == (50, 0, 0)
 
 
-def test_on_a_warning_the_job_finishes_its_step_and_saves(run):
-    # Warned at 295, it finishes step 30 at 300 and has saved by 340.
-    assert_overhead(run([every(1000, 10, persist=30)], [at(355, notice="60s")]), notice=55)
+@pytest.mark.parametrize("notice", ["50s", "60s", "5m"])
+def test_on_a_warning_the_job_saves_at_the_last_moment(run, notice):
+    # A step and a save take 50 s. So it acts at 305, finishes step 31, and has saved by 350.
+    assert_overhead(run([every(1000, 10, persist=30)], [at(355, notice=notice)]), notice=45)
+
+
+def test_a_job_that_can_finish_within_the_notice_does(run):
+    assert_overhead(run([every(1000, 10)], [at(1500, notice="10m")]))
+
+
+@pytest.mark.parametrize(("failures", "idle_s"), [([], 5), ([at(0)], 0)])
+def test_an_elastic_job_stops_as_late_as_its_size_allows(run, failures, idle_s):
+    # Whole, it saves step 57 from 570 on. At half speed it saves step 28 from 560 on, for 40 s.
+    result = run(
+        [every(1000, 40 if failures else 25)],
+        failures,
+        {"gpus": 800, "replica_gpus": 400 if failures else 8, "max_wall": "601s"},
+        recovery={"repair": "1y"},
+        elastic={"min_gpus": 8},
+        scheduler={"time_limit": "600s", "queue": "1h"},
+    )
+
+    assert result.ledger_s["planned_stop"] == pytest.approx((40 if failures else 25) + idle_s)
+    assert result.ledger_s["productive"] == pytest.approx(280 if failures else 570)
 
 
 def test_a_save_on_a_warning_counts_only_if_it_ends_in_time(run):

@@ -107,3 +107,54 @@ def test_a_short_job_is_divided_evenly():
 
     assert goodputs[steps] > max(goodputs.values()) - 0.0005
     assert goodputs[steps] > goodputs[39] + 0.005
+
+
+RECOVERY = {"detect": "1m", "restart": "5m"}
+AWKWARD = {
+    "rollbacks that the fast tier cannot serve": {
+        "failures": [{"mtbf": "20h", "rollback": 100}, {"mtbf": "5h"}],
+        "tiers": [{"survives": "node", "stall": "3s", "keep": 3}, {"stall": "2m", "keep": 3}],
+    },
+    "a chain of drains": {
+        "failures": CASES["three tiers"]["failures"],
+        "tiers": [
+            {"name": "a", "survives": "process", "stall": "5s", "persist": "3m", "slowdown": "8%"},
+            {"name": "b", "survives": "node", "from": "a", "persist": "5m", "slowdown": "8%"},
+            {"name": "c", "from": "b", "persist": "25m", "slowdown": "8%", "load": "4m"},
+        ],
+    },
+    "a time limit that only the last tier survives": {
+        "failures": [{"mtbf": "3h"}],
+        "tiers": [{"survives": "node", "stall": "2s", "persist": "10s"}, {"stall": "30s"}],
+        "scheduler": {"time_limit": "4h", "queue": "10m"},
+    },
+    "preemptions with notice": {
+        "failures": [{"mtbf": "2h", "notice": "2m"}],
+        "tiers": [{"stall": "40s", "load": "1m"}],
+    },
+    "the durable tier listed first": {
+        "failures": [{"mtbf": "2h", "scope": "process"}, {"mtbf": "20h"}],
+        "tiers": [{"stall": "2m"}, {"survives": "process", "stall": "2s"}],
+    },
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_where_the_estimate_misleads_the_plan_and_its_near_best_range_still_hold(name):
+    job = {"step_time": "20s", "length": "10d"}
+    result = plan({"job": job, "recovery": RECOVERY, **AWKWARD[name]})
+    system, (*before, last) = planned_choices(result)
+    trials = Trials(system.setup((*before, last)), 7, 400_000)
+    unit = before[-1].interval_steps if before else 1
+
+    def gain_at(steps):
+        other = replace(last, interval_steps=unit * max(1, round(steps / unit)))
+        return trials.run(system.setup((*before, other))).goodput - ours
+
+    ours = trials.run(system.setup((*before, last))).goodput
+
+    # A wrong estimate cost each of these 5 points or more. Rare restarts from step 0 leave noise.
+    assert ours > 0.7
+    assert max(gain_at(last.interval_steps * f) for f in (0.03, 0.1, 0.3, 3, 10)) < 0.002
+    assert min(map(gain_at, result.tiers[-1].near_best_steps)) > -0.003
+    assert min(lever.goodput_gain for lever in result.levers) > -0.002

@@ -293,3 +293,29 @@ def test_every_preset_plans_and_beats_or_matches_today(name):
     assert result.current.goodput_gain_ci95[1] > 0
     assert "published" in {row.basis for row in result.inputs}
     assert sum(result.ledger_s.values()) == pytest.approx(result.wall_s)
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        ({"tiers.0.slowdown": "5%"}, "no-effect"),
+        ({"failures.0.skip_batches": 5}, "no-effect"),
+        ({"provenance": {"job.steptime": "measured"}}, "no-effect"),
+        ({"job.checkpoint_size": "70B"}, "tiny-checkpoint"),
+        ({"tiers.1": {"stall": "1s", "survives": "process"}}, "tier-order"),
+        ({"failures.0.notice": "10m"}, "relies-on-notice"),
+        ({"failures.0.at": ["5h"]}, "scripted-only"),
+        ({"failures.0.shape": 0.7, "failures.0.gpus": 64}, "shape-carried"),
+    ],
+)
+def test_what_deserves_a_warning_gets_one(settings, code):
+    assert code not in codes(quick(**SYNC))
+    assert code in codes(quick(set=settings, **SYNC))
+
+
+def test_a_users_shape_on_a_published_rate_is_assumed_and_scaling_is_stated():
+    result = quick(preset="llama3-405b", gpus=1024, shape=0.5)
+    inputs = {row.name: (row.basis, row.value) for row in result.inputs}
+
+    assert inputs["llama3 shape"] == ("assumed", "0.5")
+    assert inputs["llama3 MTBF"] == ("published", "2.06 days scaled from 16,384 GPUs")

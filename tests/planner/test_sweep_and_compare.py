@@ -107,3 +107,16 @@ def test_the_grid_of_two_intervals_peaks_at_the_plan():
 
     assert cells[fast.interval_steps, slow.interval_steps] > max(cells.values()) - 0.003
     assert min(cells.values()) < result.goodput - 0.05
+
+
+def test_each_scenario_is_priced_at_its_own_price():
+    cheap, dear = (load_scenario(interval="1h", gpu_hour_price=price, **JOB) for price in (1, 3))
+    first, second = compare([cheap, dear]).scenarios
+
+    assert second.gpu_hours_saved == 0
+    assert second.money_saved == pytest.approx(-2 * 1024 * first.wall_s / 3600)
+
+
+def test_the_runs_asked_for_are_made():
+    assert sweep(vary={"stall": ["1m"]}, runs=20_000, **JOB).rows[0].runs == 20_000
+    assert {s.runs for s in compare([load_scenario(**JOB)] * 2, runs=20_000).scenarios} == {20_000}

@@ -55,3 +55,9 @@ def test_a_drain_has_no_stall_and_a_given_time_overrides_a_derived_one():
 def test_bandwidths_need_a_size():
     with pytest.raises(InputError, match=r"tiers\.t: .*job\.parameters"):
         options({"checkpoint_size": None})
+
+
+def test_a_read_bandwidth_gives_the_load_beside_a_given_stall():
+    assert options(write_bandwidth=None, stall="9s", read_bandwidth="5GB/s") == {
+        "sync": (9, 0, 12.5)
+    }

@@ -6,6 +6,7 @@ import typer
 
 from goodput.cli.output import JsonFlag, progress, show
 from goodput.cli.scenario_options import RunsOption, SeedOption, settings_from, with_scenario_flags
+from goodput.errors import located
 
 
 @with_scenario_flags
@@ -16,7 +17,7 @@ def command(
     ] = None,
     changes: Annotated[
         list[str] | None,
-        typer.Option("--with", metavar="PATH=VALUE", help="Also compare the first, so changed."),
+        typer.Option("--with", metavar="FIELD=VALUE", help="Also compare the first, so changed."),
     ] = None,
     replan: Annotated[
         bool, typer.Option("--replan", help="Plan each, even where it gives its intervals.")
@@ -36,6 +37,7 @@ def command(
     """
     with progress("Comparing (the first run compiles the engine)"):
         from goodput.planner import compare
+        from goodput.planner.variations import varied
         from goodput.scenarios.loading import load_scenario
 
         named = {}
@@ -45,6 +47,7 @@ def command(
             named[f"{name} ({index})" if name in named else name] = load_scenario(file, **flags)
         first = next(iter(named.values()))
         for change in changes or ():
-            named[f"with {change}"] = load_scenario(first, set=settings_from([change], "--with"))
+            with located(f"--with {change}"):
+                named[f"with {change}"] = varied(first, settings_from([change], "--with"))
         result = compare(named, replan=replan, runs=runs, seed=seed)
     show(result, as_json)
