@@ -5,7 +5,13 @@ from datetime import date
 from goodput.formats.plan import PlanFile
 from goodput.formats.scenario import Scenario
 from goodput.results.wording import share_range
-from goodput.spelling import counted, format_duration, format_number, format_points, format_size
+from goodput.spelling import (
+    counted,
+    format_duration,
+    format_points,
+    format_size,
+    roughly,
+)
 
 from . import markup
 from .markup import Card
@@ -72,9 +78,8 @@ def saving(gpu_hours: float | None, money: float | None) -> str:
 
 
 def _rounded(number: float) -> str:
-    """A simulated saving is not known to more than three digits."""
-    rounded = float(f"{number:.3g}")
-    return f"{format_number(rounded / 1e6)}M" if abs(rounded) >= 1e6 else format_number(rounded)
+    """Short enough for a card."""
+    return f"{roughly(number / 1e6)}M" if abs(number) >= 1e6 else roughly(number)
 
 
 def _finish(plan: PlanFile) -> Card:

@@ -1,8 +1,9 @@
 """Round values in roughly equal ratios, for sliders and axes."""
 
+from goodput.planner.landscape import SIZES
 from goodput.quantities import DAY_S, HOUR_S, MINUTE_S
 
-GPUS = tuple(2**power for power in range(3, 18))
+GPUS = SIZES
 
 _DURATIONS_S = (
     *(0.01, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45),

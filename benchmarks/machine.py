@@ -2,13 +2,10 @@
 
 import os
 import platform
-import re
-from pathlib import Path
+
+from goodput.calibrating.machine import processor_name
 
 
 def describe_machine() -> str:
     """Processor, cores and Python version."""
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    processor = found[1] if found else platform.machine()
-    return f"{processor}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    return f"{processor_name()}, {os.cpu_count()} cores, Python {platform.python_version()}"

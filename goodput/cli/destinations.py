@@ -17,9 +17,15 @@ def check_outputs(
     """Each must be writable, and none may be an input or another output."""
     if picture:
         picture_format(picture)
-    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+    taken = [Path(path).expanduser().resolve() for path in inputs if path]
     for path in filter(None, (*paths, picture)):
         check_writable(path)
-        if path.expanduser().resolve() in taken:
+        target = path.expanduser().resolve()
+        if any(_same(target, other) for other in taken):
             raise InputError(f"{path} is already used by this command. Name another file to write.")
-        taken.add(path.expanduser().resolve())
+        taken.append(target)
+
+
+def _same(one: Path, other: Path) -> bool:
+    """Also where the file system ignores letter case."""
+    return one == other or (one.exists() and other.exists() and one.samefile(other))

@@ -78,6 +78,11 @@ def with_scenario_flags(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
+def files_in(flags: dict[str, Any]) -> list[str | None]:
+    """The files that the flags name, which no output may replace."""
+    return [flags.get("calibration"), flags.get("failures")]
+
+
 def split_assignments(assignments: Iterable[str], flag: str) -> dict[str, str]:
     """`a=1`, `b=2` as a mapping."""
     found: dict[str, str] = {}

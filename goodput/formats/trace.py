@@ -24,7 +24,7 @@ class Trace(Model):
 
     span_s: Seconds = Field(ge=1)
     """How long the fleet was watched. Replay wraps around after this."""
-    nodes: int | None = Field(None, ge=1)
+    nodes: int | None = Field(default=None, ge=1)
     """The fleet's size, where the records show it."""
     causes: tuple[TraceCause, ...] = Field(min_length=1, max_length=200)
     time_s: tuple[Seconds, ...] = Field(min_length=1, max_length=MAX_FAILURES)

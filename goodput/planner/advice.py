@@ -7,6 +7,7 @@ from goodput.formats.base import Notice
 from goodput.formats.plan import Sensitivity
 from goodput.planner.baseline import Baseline
 from goodput.planner.limits import UNNEEDED_INTERVAL_S, is_needed
+from goodput.planner.search import NOISY
 from goodput.scenarios.loading import changed
 from goodput.spelling import counted, format_duration
 from goodput.system.system import Choices, System, tier_numbers
@@ -32,6 +33,7 @@ def advice(base: Baseline, noise: float, rate_uncertainty: tuple[Sensitivity, ..
         *_cliffs(base),
         *_last_tier(base),
         *_foresight(base),
+        *_noisy(noise),
         *_uncertain_rate(base, rate_uncertainty),
     )
     return [Notice(code=code, message=message) for code, message in found]
@@ -74,6 +76,16 @@ def _last_tier(base: Baseline) -> Iterator[tuple[str, str]]:
             f"no failure in the scenario sends the job back to {last.tier.name}, so its interval "
             f"comes from {bound}. Add a source of scope {last.tier.survives}, such as a power "
             "cut, to plan it from a rate.",
+        )
+
+
+def _noisy(noise: float) -> Iterator[tuple[str, str]]:
+    if noise > NOISY:
+        yield (
+            "noisy-search",
+            "rare and very costly events decide this job's goodput, so the search could tell "
+            f"intervals apart only to {100 * noise:.1f} points. Remove what sends the job far "
+            "back, or check nearby intervals with `goodput compare --runs`.",
         )
 
 

@@ -32,7 +32,7 @@ class Sizes:
     notes: tuple[str, ...]
 
 
-def at_other_sizes(plan: PlanFile, on_progress: Callable[[float], None]) -> Sizes:
+def at_other_sizes(plan: PlanFile, on_progress: Callable[[float], object]) -> Sizes:
     """One size at a time, since a scenario's limits may rule some of them out."""
     scenario, seed = plan.scenario, plan.seed
     if not (own := scenario.job.gpus):
@@ -86,7 +86,7 @@ class Terrain:
     """The last tier's."""
 
 
-def rate_against_cost(plan: PlanFile, on_progress: Callable[[float], None]) -> Terrain:
+def rate_against_cost(plan: PlanFile, on_progress: Callable[[float], object]) -> Terrain:
     """Planned anew, on the plan's own runs. The cost is every tier's stall and persist."""
     # Several tiers take much longer to plan.
     factors = (0.25, 1.0, 4.0) if len(plan.scenario.tiers) > 1 else (0.25, 0.5, 1.0, 2.0, 4.0)

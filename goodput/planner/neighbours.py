@@ -52,11 +52,11 @@ def regeared(estimate: Estimate, intervals: Intervals) -> Iterator[Intervals]:
 
 
 def rollback_marks(estimate: Estimate, intervals: Intervals) -> Iterator[Intervals]:
-    """The last tier's intervals at which a rollback voids one copy more or fewer, or just as many."""
+    """The last tier's intervals at which a rollback voids a few copies more or fewer, or none."""
     depth = max((kind.rollback_steps for kind in estimate.system.hazards.kinds), default=0)
     reach, last = math.ceil(depth / intervals[-1]), len(intervals) - 1
     unit = unit_of(estimate, intervals, last)
-    for copies in range(max(1, reach - 2), reach + 4) if depth else ():
+    for copies in (0.25, 0.5, *range(max(1, reach - 2), reach + 4)) if depth else ():
         if nested := moved(estimate, intervals, last, unit * math.ceil(depth / copies / unit)):
             yield nested
 

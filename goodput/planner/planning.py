@@ -93,7 +93,7 @@ def plan(
         engine="fast",
         warnings=(
             *cautions(system, best.choices, outcome),
-            *advice(base, rate_uncertainty),
+            *advice(base, best.noise, rate_uncertainty),
             *rounded,
         ),
         scenario=system.scenario,

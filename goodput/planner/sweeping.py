@@ -81,7 +81,9 @@ def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str
     try:
         return load_scenario(scenario, **flags)
     except InputError:
-        firsts = {field: values[0] for field, values in axes.items() if field in FLAG_SECTIONS}
+        firsts: dict[str, Any] = {
+            field: values[0] for field, values in axes.items() if field in FLAG_SECTIONS
+        }
         firsts.pop("gpus", None)
         return load_scenario(scenario, **(flags | firsts))
 

@@ -16,9 +16,9 @@ PATIENCE_MS = 180_000
 
 
 @contextmanager
-def dashboard(*args, cwd):
+def dashboard(*args, cwd, python=sys.executable):
     """The running command, and the address that it printed."""
-    command = [sys.executable, "-m", "goodput", "dashboard", "--port", "0", *map(str, args)]
+    command = [python, "-m", "goodput", "dashboard", "--port", "0", *map(str, args)]
     with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().strip()
@@ -32,8 +32,7 @@ def dashboard(*args, cwd):
 def chromium():
     names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, (shutil.which(name) for name in names if name)), None)
-    assert path, "Chromium is missing. Install it, or name it in the CHROMIUM variable."
-    with sync_playwright() as playwright:
+    with sync_playwright() as playwright:  # With no path it takes its own, or fails.
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         try:
             yield browser

@@ -118,7 +118,7 @@ def test_scale_covers_every_size_and_a_grid_of_rates_and_costs(plan):
     (here,) = (r for r in rows(goodputs, "circle") if r["count"] == 512 and "best" in r["Line"])
     assert here["value"] == pytest.approx(plan.goodput, abs=0.003)
     (framed,) = heat["layer"][-1]["data"]["values"]
-    assert (framed["row"], framed["column"]) == ("4 h", "30 s")
+    assert (framed["row"], framed["column"]) == ("4 h", "1x")
     assert len(rows(heat, "text")) == 25
 
 

@@ -302,7 +302,7 @@ def test_every_preset_plans_and_beats_or_matches_today(name):
         ({"failures.0.skip_batches": 5}, "no-effect"),
         ({"provenance": {"job.steptime": "measured"}}, "no-effect"),
         ({"job.checkpoint_size": "70B"}, "tiny-checkpoint"),
-        ({"tiers.1": {"stall": "1s", "survives": "process"}}, "tier-order"),
+        ({"tiers": [{"stall": "1m"}, {"stall": "1s", "survives": "process"}]}, "tier-order"),
         ({"failures.0.notice": "10m"}, "relies-on-notice"),
         ({"failures.0.at": ["5h"]}, "scripted-only"),
         ({"failures.0.shape": 0.7, "failures.0.gpus": 64}, "shape-carried"),

@@ -10,6 +10,7 @@ from goodput.cli.scenario_options import (
     RunsOption,
     ScenarioArgument,
     SeedOption,
+    files_in,
     with_scenario_flags,
 )
 from goodput.errors import InputError
@@ -47,7 +48,7 @@ def command(
     """
     from goodput.cli.destinations import check_outputs
 
-    check_outputs(output, picture=plot, inputs=(scenario, config, flags.get("calibration")))
+    check_outputs(output, picture=plot, inputs=(scenario, config, *files_in(flags)))
     with progress("Planning (the first run compiles the engine)") as say:
         from goodput.formats.base import Notice
         from goodput.planner import plan

@@ -10,6 +10,7 @@ from goodput.cli.scenario_options import (
     RunsOption,
     ScenarioArgument,
     SeedOption,
+    files_in,
     with_scenario_flags,
 )
 
@@ -39,7 +40,7 @@ def command(
     """
     from goodput.cli.destinations import check_outputs
 
-    check_outputs(event_log, inputs=(scenario, flags.get("calibration")))
+    check_outputs(event_log, inputs=(scenario, *files_in(flags)))
     with progress("Simulating (the first run compiles the engine)") as say:
         from goodput.scenarios.loading import load_scenario
         from goodput.simulation import simulate, timeline

@@ -10,6 +10,7 @@ from goodput.cli.scenario_options import (
     RunsOption,
     ScenarioArgument,
     SeedOption,
+    files_in,
     split_assignments,
     with_scenario_flags,
 )
@@ -45,7 +46,7 @@ def command(
     from goodput.cli.destinations import check_outputs
     from goodput.files.atomic import write_file
 
-    check_outputs(csv, picture=plot, inputs=(scenario, flags.get("calibration")))
+    check_outputs(csv, picture=plot, inputs=(scenario, *files_in(flags)))
     with progress("Sweeping (the first run compiles the engine)") as say:
         from goodput.planner import sweep
 
