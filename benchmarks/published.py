@@ -33,9 +33,9 @@ def section() -> str:
         "bandwidths, or the intervals and failure rates. InfiniteHBD's rate and repair times are "
         "refitted from its trace in the tests.",
         "### Two tiers, against LLNL's SCR-model (Moody et al., SC 2010)",
-        "The MTBF is 3 h, and the first tier survives 80% of failures. Writing or reading takes 10 s "
-        "at the first level and 300 s at the second. The SCR column was computed with that program. "
-        "Its rules of recovery are its own, which accounts for a small, steady difference.",
+        "The MTBF is 3 h, and the first tier survives 80% of failures. Writing or reading takes "
+        "10 s at the first level and 300 s at the second. The SCR column was computed with that "
+        "program. Its rules of recovery are its own, and ours come out slightly higher.",
         _table(("Interval", "Second tier", "SCR-model", "Ours (95% CI)", "Points"), _scr()),
     ]
     return "\n\n".join(parts) + "\n"

@@ -195,7 +195,7 @@ class TrainingJob:
             self.log.event(self.env.now, "resume", run.position, tier)
 
     def heed(self, kind: Kind) -> Process:
-        """On a warning: train while there is time, save where it will survive, and wait for the end."""
+        """On a warning: train while there is time, save where it will survive, and wait."""
         self.run.cause = kind.cause
         if self.log:
             self.log.struck(self.env.now, kind, self.run.position, None, 0.0)

@@ -55,7 +55,8 @@ class Plan(PlanFile):
         if finish := self.finish:
             when = f"{format_duration(finish.p50_s)} (p50), {format_duration(finish.p95_s)} (p95)"
             if finish.p95_date:
-                when = f"{finish.p50_date} (p50, {format_duration(finish.p50_s)}), {finish.p95_date} (p95)"
+                when = f"{finish.p50_date} (p50, {format_duration(finish.p50_s)})"
+                when += f", {finish.p95_date} (p95)"
             yield "Finish", f"{when}; {failures}"
         else:
             yield "Finish", "never, within the cap on wall time"

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from goodput.cli.output import JsonFlag, progress, show
-from goodput.cli.scenario_options import RunsOption, ScenarioArgument, with_scenario_flags
+from goodput.cli.scenario_options import RunsOption, ScenarioArgument, files_in, with_scenario_flags
 
 
 @with_scenario_flags
@@ -37,7 +37,7 @@ def command(
     """
     from goodput.cli.destinations import check_outputs
 
-    check_outputs(output, inputs=(scenario, flags.get("calibration"), flags.get("failures")))
+    check_outputs(output, inputs=(scenario, *files_in(flags)))
     with progress("Planning (the first run compiles the engine)") as say:
         from goodput.reporting.html import report
 
