@@ -54,8 +54,8 @@ def describe(drills: list[Drill]) -> str:
         f"`{COMMAND} MODE` on {machine.cpu}, {machine.cores} cores, torch {machine.torch}: "
         f"{settings.ranks} CPU ranks save {format_size(drills[0].size_bytes)} every "
         f"{settings.interval_steps} steps, with steps paced to {settings.step_time_s:g} s. "
-        "The costs come from a separate short run, and nothing from the judged run feeds the prediction. "
-        "[The drill's page](how-to/drill.md) gives the method.",
+        "The costs come from a separate short run, and nothing from the judged run feeds the "
+        "prediction. [The drill's page](how-to/drill.md) gives the method.",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
         " ".join(verdicts),
         "Kills come seconds apart, so restarts dominate and goodput is low. That makes an error in "
