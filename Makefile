@@ -1,27 +1,35 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+# uv compiles nothing ahead, so without this each process of a test would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint browser benchmarks validation
 
 install: .venv/installed
 
 # torch comes first and by itself, so that nothing else picks a build of it.
-.venv/installed: pyproject.toml requirements/torch.txt
+.venv/has-torch: requirements/torch.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) -r requirements/torch.txt
+	touch $@
+
+.venv/installed: .venv/has-torch pyproject.toml
 	$(PIP) -e ".[calibrate]"
 	touch $@
 
+# uv resolves these in seconds, where pip backtracks for many minutes.
 # Each old torchtitan gets a folder of its own, since its config parser is tested too.
-.venv/installed-for-tests: .venv/installed $(wildcard requirements/*.txt)
-	$(PIP) -e ".[calibrate,s3]" -r requirements/dev.txt -r requirements/frameworks.txt
-	$(PIP) --no-deps -r requirements/no-deps.txt
+.venv/installed-for-tests: .venv/has-torch pyproject.toml $(wildcard requirements/*.txt)
+	$(PIP) uv
+	$(UV) -e ".[calibrate,s3]" -r requirements/dev.txt -r requirements/frameworks.txt
+	$(UV) --no-deps -r requirements/no-deps.txt
 	for release in $$(grep -v '^#' requirements/side-by-side.txt); do \
-	  $(PIP) --no-deps --no-compile --upgrade --target .venv/side-by-side/$$release $$release \
-	  || exit 1; \
+	  $(UV) --no-deps --target .venv/side-by-side/$$release $$release || exit 1; \
 	done
-	touch $@
+	touch $@ .venv/installed
 
 # The job in examples/demo.yaml is made up. The save and load times are this machine's.
 demo: install
