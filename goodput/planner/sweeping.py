@@ -72,8 +72,23 @@ def sweep(
         fields=tuple(axes),
         rows=tuple(rows),
         seed=seed,
-        warnings=tuple(_once(found, len(cases)) for found in warnings.values()),
+        warnings=(
+            *(_once(found, len(cases)) for found in warnings.values()),
+            *(() if "recovery.spares" in axes else _spares_scaled(base, systems)),
+        ),
     )
+
+
+def _spares_scaled(base: Scenario, systems: Sequence[System]) -> list[Notice]:
+    spares = sorted({system.scenario.recovery.spares or 0 for system in systems})
+    if len(spares) == 1 and spares[0] == (base.recovery.spares or 0):
+        return []
+    message = (
+        f"the {base.recovery.spares} spares keep their share of the job, so its cases have "
+        f"{' to '.join(map(str, sorted({spares[0], spares[-1]})))}. A small pool runs out more "
+        "often than a large one. To fix the number, add --vary recovery.spares=N."
+    )
+    return [Notice(code="spares-scaled", message=message)]
 
 
 def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str, Any]) -> Scenario:

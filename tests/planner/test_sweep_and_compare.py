@@ -120,3 +120,13 @@ def test_each_scenario_is_priced_at_its_own_price():
 def test_the_runs_asked_for_are_made():
     assert sweep(vary={"stall": ["1m"]}, runs=20_000, **JOB).rows[0].runs == 20_000
     assert {s.runs for s in compare([load_scenario(**JOB)] * 2, runs=20_000).scenarios} == {20_000}
+
+
+def test_a_sweep_over_cluster_size_says_that_it_scales_the_spares():
+    job = JOB | {"length": "1d", "set": {"recovery.spares": 8, "recovery.repair": "1h"}, "runs": 10}
+
+    def said(**vary):
+        return [w.message for w in sweep(vary=vary, **job).warnings if w.code == "spares-scaled"]
+
+    assert "its cases have 2 to 16" in said(gpus="256,2048")[0]
+    assert said(gpus="256,2048", **{"recovery.spares": "3"}) == said(stall="1m,2m") == []
