@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Literal
 
-from goodput.formats.calibration import Fit, SweepPoint
+from goodput.formats.calibration import CostFit, SweepPoint
 
 Timing = Literal["save_s", "load_s", "copy_s"]
 
 
-def fit_sweep(sweep: Sequence[SweepPoint], timing: Timing) -> Fit | None:
+def fit_sweep(sweep: Sequence[SweepPoint], timing: Timing) -> CostFit | None:
     """Fit without the held-out point, note how far that misses it, and then fit with it."""
     fitted = [point for point in sweep if not point.held_out]
     held_out = next((point for point in sweep if point.held_out), None)
@@ -21,7 +21,7 @@ def fit_sweep(sweep: Sequence[SweepPoint], timing: Timing) -> Fit | None:
     return _fit(sweep, timing, predicted_s / median(getattr(held_out, timing)) - 1)
 
 
-def _fit(points: Sequence[SweepPoint], timing: Timing, held_out_error: float) -> Fit:
+def _fit(points: Sequence[SweepPoint], timing: Timing, held_out_error: float) -> CostFit:
     """Least squares of the relative error, as noise grows with the time, with no term below 0."""
     import numpy as np
     from scipy.optimize import nnls
@@ -31,7 +31,7 @@ def _fit(points: Sequence[SweepPoint], timing: Timing, held_out_error: float) ->
     scales = terms.max(axis=0)
     weights, _ = nnls(terms / scales / times_s[:, None], np.ones(len(points)))
     fixed_s, per_byte_s, per_tensor_s = (weights / scales).tolist()
-    return Fit(
+    return CostFit(
         fixed_s=fixed_s,
         per_byte_s=per_byte_s,
         per_tensor_s=per_tensor_s,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from goodput.costs.save_costs import Layout, SaveCosts
 from goodput.formats.base import Notice
-from goodput.formats.calibration import Calibration, Fit, Measurement, Target, Writers
+from goodput.formats.calibration import Calibration, CostFit, Measurement, Target, Writers
 from goodput.spelling import counted, format_number, format_size
 
 FAR = 4.0
@@ -148,7 +148,7 @@ def _growth(run: _Run, layout: Layout) -> _Growth:
     if layout.tensors_per_rank and measured.tensors_per_rank:
         tensors = layout.tensors_per_rank / measured.tensors_per_rank
 
-    def grown(fit: Fit | None, bytes_growth: float) -> float:
+    def grown(fit: CostFit | None, bytes_growth: float) -> float:
         if fit is None or not fit.trusted or not measured.tensors_per_rank:
             return bytes_growth
         size_bytes, count = measured.size_bytes / run.ranks, measured.tensors_per_rank

@@ -97,7 +97,7 @@ class SweepPoint(Model):
     copy_s: tuple[Seconds, ...]
 
 
-class Fit(Model):
+class CostFit(Model):
     """time = fixed_s + per_byte_s x bytes per rank + per_tensor_s x tensors per rank."""
 
     fixed_s: Seconds
@@ -156,9 +156,9 @@ class Target(Model):
     ranks: _Whole | None = None
     """Where not the calibration's: a disk that nodes do not share is measured on the first."""
     nodes: _Whole | None = None
-    save_fit: Fit | None = None
-    load_fit: Fit | None = None
-    copy_fit: Fit | None = None
+    save_fit: CostFit | None = None
+    load_fit: CostFit | None = None
+    copy_fit: CostFit | None = None
     sweep: tuple[SweepPoint, ...] = ()
     writers: tuple[Writers, ...] = ()
     fewer_ranks: FewerRanks | None = None

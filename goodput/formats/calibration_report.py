@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from goodput.formats.calibration import Calibration, Fit, Measurement, Target
+from goodput.formats.calibration import Calibration, CostFit, Measurement, Target
 from goodput.plaintext import labelled, table
 from goodput.spelling import counted, format_duration, format_size
 
@@ -112,7 +112,7 @@ def _studies(target: Target) -> Iterator[tuple[str, str]]:
         )
 
 
-def _formula(fit: Fit) -> str:
+def _formula(fit: CostFit) -> str:
     return (
         f"{format_duration(fit.fixed_s)} + {format_duration(1e9 * fit.per_byte_s)} per GB + "
         f"{format_duration(fit.per_tensor_s)} per tensor, on each rank; held-out error "

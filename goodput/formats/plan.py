@@ -122,7 +122,7 @@ class Route(Model):
     """With that input at its ideal."""
 
 
-class Target(Model):
+class TargetGoodput(Model):
     """What it would take to reach a given goodput."""
 
     goodput: float
@@ -195,7 +195,7 @@ class PlanFile(Document):
     """At the two ends of the MTBF's 95% confidence interval, where the sources give one."""
     spares: Spares | None = None
     levers: tuple[Lever, ...] = ()
-    target: Target | None = None
+    target: TargetGoodput | None = None
     inputs: tuple[Input, ...]
     runs: int
     seed: int

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 
-from goodput.formats.plan import Route, Target
+from goodput.formats.plan import Route, TargetGoodput
 from goodput.planner.baseline import Baseline
 from goodput.planner.variations import failure_rate_times, recovery_changed
 from goodput.scenarios.loading import changed
@@ -14,10 +14,10 @@ _NEARLY_NEVER = 1e-6
 """Stands for a failure rate of zero."""
 
 
-def routes_to(base: Baseline, goodput: float) -> Target:
+def routes_to(base: Baseline, goodput: float) -> TargetGoodput:
     """Change each input alone, planning the intervals anew for every value tried."""
     if base.outcome.goodput >= goodput:
-        return Target(goodput=goodput, reached=True, routes=())
+        return TargetGoodput(goodput=goodput, reached=True, routes=())
     system, scenario = base.system, base.system.scenario
 
     def stalls(factor: float) -> System:
@@ -57,7 +57,7 @@ def routes_to(base: Baseline, goodput: float) -> Target:
                     best_goodput=ideal,
                 )
             )
-    return Target(goodput=goodput, reached=False, routes=tuple(routes))
+    return TargetGoodput(goodput=goodput, reached=False, routes=tuple(routes))
 
 
 def _largest_factor(base: Baseline, vary: Callable[[float], System], goodput: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from goodput.formats.plan import Lever, PlanFile, Route, Sensitivity, Spares, Target
+from goodput.formats.plan import Lever, PlanFile, Route, Sensitivity, Spares, TargetGoodput
 from goodput.reporting.blocks import Block, Cell, Row, Table, Text
 from goodput.spelling import counted, format_duration, format_points, roughly
 
@@ -87,7 +87,7 @@ def _spares(plan: PlanFile, spares: Spares) -> Iterator[Block]:
     yield Table.of(rows, marked=counts.index(spares.recommended))
 
 
-def _target(target: Target) -> Iterator[Block]:
+def _target(target: TargetGoodput) -> Iterator[Block]:
     yield Text(f"Reaching {100 * target.goodput:.4g}%", "heading")
     if target.reached:
         yield Text("This plan reaches it.")
