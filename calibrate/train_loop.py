@@ -33,7 +33,7 @@ from torch.distributed.checkpoint.state_dict_saver import async_save, save
 from torch.utils.data import TensorDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-from goodput.recorder import Recorder
+from goodput import Recorder
 
 
 class Batches:
