@@ -13,7 +13,7 @@ install: .venv/installed
 # torch comes first and by itself, so that nothing else picks a build of it.
 .venv/has-torch: requirements/torch.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) -r requirements/torch.txt
+	$(PIP) $(TORCH_OPTIONS) -r requirements/torch.txt
 	touch $@
 
 .venv/installed: .venv/has-torch pyproject.toml
@@ -22,6 +22,7 @@ install: .venv/installed
 
 # uv resolves these in seconds, where pip backtracks for many minutes.
 # Each old torchtitan gets a folder of its own, since its config parser is tested too.
+.venv/installed-for-tests: TORCH_OPTIONS := --no-compile
 .venv/installed-for-tests: .venv/has-torch pyproject.toml $(wildcard requirements/*.txt)
 	$(PIP) uv
 	$(UV) -e ".[calibrate,s3]" -r requirements/dev.txt -r requirements/frameworks.txt
@@ -34,13 +35,13 @@ install: .venv/installed
 # The job in examples/demo.yaml is made up. The save and load times are this machine's.
 demo: install
 	mkdir -p demo
-	$(BIN)/goodput calibrate --path demo --size 128MB -o demo/calibration.json
+	$(BIN)/goodput calibrate --path demo --size 128MB --budget 2m -o demo/calibration.json
 	$(BIN)/goodput plan examples/demo.yaml --calibration demo/calibration.json \
 	  -o demo/plan.json --plot demo/ettr.png
 	$(BIN)/goodput export demo/plan.json --to megatron
 
 test: lint browser
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
@@ -55,9 +56,13 @@ browser: .venv/installed-for-tests
 	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
 	else $(BIN)/playwright install chromium; fi
 
-benchmarks: install
+benchmarks: browser
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.dashboard
+	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.audit
+	$(BIN)/python -m benchmarks.calibration_fit
 
 validation: install
 	$(BIN)/python -m benchmarks.validation

@@ -1,6 +1,6 @@
 """Does a calibration predict the synchronous save and cold load of a state four times larger?
 
-    python benchmarks/calibration_fit.py [--size 2GB] [--ranks 2] [--repeats 5] [--folder DIR]
+    python -m benchmarks.calibration_fit [--size 2GB] [--ranks 2] [--repeats 5] [--folder DIR]
 
 Two checks, both at the given size. The first is the calibration's own: a fit of smaller states
 against the held-out one. The second is what a plan does: it scales a whole calibration of a quarter

@@ -31,7 +31,7 @@ def wait_until(condition, timeout_s=240):
     deadline = time.monotonic() + timeout_s
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
 class Running:
@@ -75,7 +75,7 @@ class Running:
                 with suppress(psutil.Error):
                     sockets = process.net_connections("tcp")
                     self.listened_on |= {s.laddr.ip for s in sockets if s.status == "LISTEN"}
-            time.sleep(0.25)
+            time.sleep(0.5)
         assert self.process.returncode == expect, self.stderr
         assert not [process for process in self.seen if process.is_running()]
 
