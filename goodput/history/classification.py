@@ -54,7 +54,7 @@ def classify(history: History, options: Options) -> Failures:
         single = _without_repeats(records, kinds, history.repeat_s)
         skipped["further records of one node's failure"] = len(records) - len(single)
         records = single
-    records = records.sort_values(["time_s", "node", "rank", "end_s"])  # Whatever the rows' order.
+    records = _in_order(records)
     kind = records["kind"].to_numpy(np.int64)
     found = Failures(
         time_s=records["time_s"].to_numpy(float),
@@ -76,6 +76,16 @@ def classify(history: History, options: Options) -> Failures:
             "node column."
         )
     return found
+
+
+def _in_order(records: pd.DataFrame) -> pd.DataFrame:
+    """The same order whatever the rows'. Only equal times need the slow sort by several keys."""
+    records = records.iloc[np.argsort(records["time_s"].to_numpy(), kind="stable")]
+    same = np.diff(records["time_s"].to_numpy(), prepend=np.nan, append=np.nan) == 0
+    order, tied = np.arange(len(records)), np.flatnonzero(same[:-1] | same[1:])
+    keys = [records[key].to_numpy()[tied] for key in ("end_s", "rank", "node", "time_s")]
+    order[tied] = tied[np.lexsort(keys)]
+    return records.iloc[order]
 
 
 def _overruled(

@@ -13,6 +13,7 @@ from goodput.errors import InputError
 from goodput.formats.base import validate
 from goodput.formats.source import Source
 from goodput.history import Fit, fit, read_trace
+from goodput.history.readers import table
 from goodput.history.readers.hostlist import count_nodes
 from goodput.history.readers.times import read_times
 from tests.history import test_logs_and_traces as logs
@@ -110,3 +111,20 @@ def test_long_runs_of_one_thing_are_refused_without_backtracking(filler):
     for content in (run, f"time\n{run}", header + run):
         with pytest.raises(InputError):
             fit(upload(content))
+
+
+@pytest.mark.parametrize("sample", ["dates", "numbers", "sacct", "events"])
+def test_splitting_regular_lines_at_once_changes_no_answer(sample, monkeypatch):
+    def answers():
+        rng = random.Random(sample)
+        for _ in range(ROUNDS // 2):
+            try:
+                yield fit(upload(damaged(rng, SAMPLES[sample])), nodes=50)
+            except InputError as error:
+                yield str(error)
+
+    monkeypatch.setattr(table, "_CHUNK", 2)
+    at_once = list(answers())
+    monkeypatch.setattr(table, "_regular_cells", lambda *_: None)
+
+    assert at_once == list(answers())

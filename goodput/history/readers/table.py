@@ -4,8 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
 from operator import itemgetter
 
 import numpy as np
@@ -82,13 +82,7 @@ def read_table(
     """The columns at `positions` as stripped text, indexed by line; and the lines skipped."""
     skipped: Counter[str] = Counter()
     lines = islice(text.lines(), header.line, None)
-    if header.spans:
-        rows = _fixed_rows(lines, header)
-    elif header.separator == "|#" or (slurm and header.separator == "|"):
-        rows = _slurm_rows(lines, header, skipped)
-    else:
-        rows = _csv_rows(lines, header, skipped)
-    frame = pd.concat(_chunks(rows, positions))
+    frame = pd.concat(_frames(lines, header, positions, skipped, slurm))
     name, position = next(iter(positions.items()))
     return frame[frame[name] != (header.cells[position] or None)], skipped  # Repeated headings.
 
@@ -100,6 +94,42 @@ def refuse_first(wrong: ArrayLike, cells: "pd.Series[str]", problem: str) -> Non
         raise InputError(f"line {cells.index[first]}: {quoted(cells.iloc[first])} {problem}")
 
 
+def _frames(
+    lines: Iterator[str],
+    header: Header,
+    positions: Mapping[str, int],
+    skipped: Counter[str],
+    slurm: bool,
+) -> Iterator[pd.DataFrame]:
+    """Regular chunks are split at once. From the first that is not, it goes row by row."""
+    unquoted = header.separator == "|#" or (slurm and header.separator == "|")
+    chunk = list(islice(lines, _CHUNK))
+    while flat := _regular_cells(chunk, header, unquoted):
+        first, width = header.line + 1, len(header.cells)
+        columns = {name: flat[position::width] for name, position in positions.items()}
+        yield _frame(range(first, first + len(chunk)), columns)
+        header = replace(header, line=header.line + len(chunk))
+        chunk = list(islice(lines, _CHUNK))
+    rest = chain(chunk, lines)
+    if header.spans:
+        yield from _chunks(_fixed_rows(rest, header), positions)
+    else:
+        read = _slurm_rows if unquoted else _csv_rows
+        yield from _chunks(read(rest, header, skipped), positions)
+
+
+def _regular_cells(chunk: list[str], header: Header, unquoted: bool) -> list[str] | None:
+    """All the cells, if each line is one whole row that starts with a value."""
+    separator, width = header.separator, len(header.cells)
+    if header.spans or set(map(str.count, chunk, repeat(separator))) != {width - 1}:
+        return None
+    joined = separator.join(chunk)
+    if not unquoted and any(mark in joined for mark in '"#\r'):
+        return None
+    flat = joined.split(separator)
+    return flat if all(map(str.strip, flat[::width])) else None
+
+
 def _chunks(rows: Numbered, positions: Mapping[str, int]) -> Iterator[pd.DataFrame]:
     """Only a chunk's cells are Python objects at a time, in one flat list: that is the fast way."""
     pick = itemgetter(*positions.values(), 0)  # The extra one makes it a tuple for one column too.
@@ -108,13 +138,15 @@ def _chunks(rows: Numbered, positions: Mapping[str, int]) -> Iterator[pd.DataFra
         for number, cells in islice(rows, _CHUNK):
             numbers.append(number)
             flat += pick(cells)
-        columns = {
-            name: list(map(str.strip, flat[place :: len(positions) + 1]))
-            for place, name in enumerate(positions)
-        }
-        yield pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str)
+        columns = {name: flat[place :: len(positions) + 1] for place, name in enumerate(positions)}
+        yield _frame(numbers, columns)
         if len(numbers) < _CHUNK:
             return
+
+
+def _frame(numbers: Sequence[int], columns: Mapping[str, list[str]]) -> pd.DataFrame:
+    stripped = {name: list(map(str.strip, cells)) for name, cells in columns.items()}
+    return pd.DataFrame(stripped, index=np.array(numbers, np.int64), dtype=str)
 
 
 def _split(line: str, separator: str) -> tuple[str, ...]:
