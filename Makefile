@@ -56,13 +56,11 @@ browser: .venv/installed-for-tests
 	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
 	else $(BIN)/playwright install chromium; fi
 
+# A benchmark that misses its target exits 1, and the rest still run.
 benchmarks: browser
-	$(BIN)/python -m benchmarks.engine
-	$(BIN)/python -m benchmarks.commands
-	$(BIN)/python -m benchmarks.dashboard
-	$(BIN)/python -m benchmarks.history
-	$(BIN)/python -m benchmarks.audit
-	$(BIN)/python -m benchmarks.calibration_fit
+	missed=0; for name in engine commands dashboard history audit calibration_fit; do \
+	  $(BIN)/python -m benchmarks.$$name || missed=1; \
+	done; exit $$missed
 
 validation: install
 	$(BIN)/python -m benchmarks.validation

@@ -53,7 +53,7 @@ def main():
         f"{format_size(actual.size_bytes)} on {large.ranks} {large.device} ranks, "
         f"{target.file_system}, torch {large.torch_version}, medians of {options.repeats}"
     )
-    rows = [(check, *(f"{error:+.0%}" for error in pair)) for check, pair in errors.items()]
+    rows = [(check, *(f"{error:+.1%}" for error in pair)) for check, pair in errors.items()]
     measured = ("Measured", f"{actual.stall_s:.2f} s", f"{actual.load_s:.2f} s")
     print(table([("", "Save", "Cold load"), measured, *rows]))
     return any(abs(error) > MAX_FIT_ERROR for pair in errors.values() for error in pair)
