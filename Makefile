@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+QUICKLY := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup"
 
 # uv compiles nothing ahead, so without this each process of a test would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint browser benchmarks validation
+.PHONY: install demo test lint browser warm benchmarks validation
 
 install: .venv/installed
 
@@ -40,8 +41,15 @@ demo: install
 	  -o demo/plan.json --plot demo/ettr.png
 	$(BIN)/goodput export demo/plan.json --to megatron
 
-test: lint browser
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+test: .venv/installed-for-tests
+	$(MAKE) --no-print-directory -j 2 lint browser warm
+	$(QUICKLY) $(BIN)/pytest -q -n 2 --dist loadfile
+
+# Compiles the kernels and the heaviest imports once, and not in each of pytest's workers.
+warm: .venv/installed-for-tests
+	$(QUICKLY) $(BIN)/goodput plan --preset frontier-100k --no-levers > /dev/null
+	$(QUICKLY) $(BIN)/goodput plan --step-time 5s --mtbf 3h --stall 5m --restart 5m > /dev/null
+	$(QUICKLY) $(BIN)/python -c "import streamlit, pandas, scipy.stats, matplotlib.pyplot, torch._dynamo"
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
