@@ -23,8 +23,8 @@ def show(plan: Plan) -> None:
     """Every point is a plan of its own."""
     markup.heading(
         f"From {SIZES[0]:,} to {SIZES[-1]:,} GPUs",
-        "Planned anew at each size. The step time and typed save costs stay; the upright line is "
-        "this job.",
+        "Planned anew at each size. Failures and spares scale; the step time and typed save costs "
+        "stay. The upright line is this job.",
     )
     with markup.in_place():
         _sizes(plan)

@@ -10,7 +10,7 @@ from goodput.errors import InputError
 from goodput.formats.base import Notice
 from goodput.formats.plan import PlanFile
 from goodput.planner.search import search
-from goodput.planner.sweeping import sweep
+from goodput.planner.sweeping import SPARES_SCALED, sweep
 from goodput.planner.trials import fresh
 from goodput.planner.variations import failure_rate_times
 from goodput.results.sweep import Sweep, SweepRow
@@ -52,7 +52,7 @@ def at_other_sizes(plan: PlanFile, on_progress: Callable[[float], object]) -> Si
             refused[gpus] = str(error).removeprefix(f"--vary gpus={gpus}: ")
             continue
         rows += found.rows
-        for notice in found.warnings:
+        for notice in (n for n in found.warnings if n.code != SPARES_SCALED):
             message = f"first at {counted(gpus, 'GPU')}: {notice.message}"
             warnings.setdefault(notice.code, Notice(code=notice.code, message=message))
         if own <= gpus < sizes[-1] and rows[-1].goodput < HOPELESS:

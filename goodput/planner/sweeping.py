@@ -25,6 +25,7 @@ from goodput.system.system import System
 from goodput.system.today import todays_choices
 
 MAX_CASES = 2_500
+SPARES_SCALED = "spares-scaled"
 
 
 def sweep(
@@ -88,7 +89,7 @@ def _spares_scaled(base: Scenario, systems: Sequence[System]) -> list[Notice]:
         f"{' to '.join(map(str, sorted({spares[0], spares[-1]})))}. A small pool runs out more "
         "often than a large one. To fix the number, add --vary recovery.spares=N."
     )
-    return [Notice(code="spares-scaled", message=message)]
+    return [Notice(code=SPARES_SCALED, message=message)]
 
 
 def _base(scenario: ScenarioLike, axes: Mapping[str, list[str]], flags: dict[str, Any]) -> Scenario:
