@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+SELECTION := -m "not extended"
 QUICKLY := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup"
 
 # uv compiles nothing ahead, so without this each process of a test would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint browser warm benchmarks validation
+.PHONY: install demo test test-all lint browser warm benchmarks validation
 
 install: .venv/installed
 
@@ -43,7 +44,10 @@ demo: install
 
 test: .venv/installed-for-tests
 	$(MAKE) --no-print-directory -j 2 lint browser warm
-	$(QUICKLY) $(BIN)/pytest -q -n 2 --dist loadfile
+	$(QUICKLY) $(BIN)/pytest -q -n 2 --dist loadfile $(SELECTION)
+
+test-all:
+	$(MAKE) --no-print-directory test SELECTION=
 
 # Compiles the kernels and the heaviest imports once, and not in each of pytest's workers.
 warm: .venv/installed-for-tests

@@ -74,6 +74,7 @@ def test_a_rank_that_dies_is_named(tmp_path, environment):
     assert_kept_the_first(run, tmp_path)
 
 
+@pytest.mark.extended
 def test_a_rank_that_aborts_is_named_with_its_last_words(tmp_path, environment):
     with calibrating(tmp_path, environment, *TWO_CASES) as run:
         rank = process_with(run, lambda process: process.environ().get("LOCAL_RANK") == "1")
@@ -119,6 +120,7 @@ def test_an_unfit_folder_is_refused_before_any_rank_starts(tmp_path, environment
     assert not run.stdout
 
 
+@pytest.mark.extended
 def test_a_mode_that_breaks_is_skipped_and_the_run_goes_on(tmp_path, environment):
     flags = (*SMALL, "--sharding", "ddp", "--only", "torch-save,dcp-async-process,reads")
     with calibrating(tmp_path, environment, *flags) as run:

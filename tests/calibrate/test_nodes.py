@@ -105,6 +105,7 @@ def test_two_torchrun_agents_measure_a_shared_folder_and_s3(tmp_path, store):
 
 
 @needs_mounts
+@pytest.mark.extended
 def test_under_srun_a_disk_that_nodes_do_not_share_is_measured_on_the_first(tmp_path, environment):
     (tmp_path / "nvme").mkdir()
     port = free_port()
@@ -123,6 +124,7 @@ def test_under_srun_a_disk_that_nodes_do_not_share_is_measured_on_the_first(tmp_
     assert sizes == pytest.approx([4e6, 8e6], rel=0.02)
 
 
+@pytest.mark.extended
 def test_the_first_node_notices_when_another_is_gone(tmp_path, environment):
     port, environment = free_port(), environment | loopback_environment()
     flags = (*SMALL, "--ranks=1", "--only=dcp-sync,dcp-async-process")

@@ -101,6 +101,7 @@ def test_without_the_loaders_state_data_repeats_and_ctrl_c_keeps_that_finding(he
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_rank_that_dies_unplanned_ends_the_drill(here, tmp_path):
     with started(here, "--interval-steps=1000", "--timeout=2m") as process:
         events = wait_for(process, tmp_path / "temporary", "*/Measuring-costs/events")
@@ -118,6 +119,7 @@ def test_a_rank_that_dies_unplanned_ends_the_drill(here, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_storage_that_fills_up_ends_the_drill(here):
     def limit_files():  # Writes then fail as on a full disk, with no need to mount one.
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))

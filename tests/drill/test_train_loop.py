@@ -117,6 +117,7 @@ def test_sigterm_a_damaged_checkpoint_and_other_numbers_of_ranks(train_here, tmp
     assert resumed.loader.batch_sampler.position == stopped
 
 
+@pytest.mark.extended
 def test_a_resume_across_the_end_of_an_epoch_changes_no_bit(train_here, tmp_path):
     (tmp_path / "plan.json").write_text(
         json.dumps({"tiers": [{"interval_steps": 1000, "mode": "sync", "keep": 2}]})

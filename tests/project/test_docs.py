@@ -112,6 +112,7 @@ def test_the_readmes_python_prints_what_it_shows(tmp_path):
     )
 
 
+@pytest.mark.extended
 def test_the_planners_how_to_and_the_python_reference_run(tmp_path):
     assert "Fix first" in run_page("docs/how-to/plan.md", tmp_path).stdout
     assert "--save-interval" in run_page("docs/reference/python.md", tmp_path, "python").stdout
