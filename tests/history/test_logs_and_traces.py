@@ -4,10 +4,13 @@ import json
 import tracemalloc
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from goodput.errors import InputError
 from goodput.history import fit, read_trace
+from goodput.history.readers.pairing import pair
+from goodput.history.records import OPEN
 from tests.history.synthetic import DAY, HOUR, START, upload
 
 LINES = [
@@ -138,6 +141,8 @@ def test_a_list_longer_than_one_block_is_read_whole():
         (json.dumps([event(float("nan"), "fault_start")]), "event 1: event_time is nan"),
         (json.dumps([event(-1, "fault_start")]), "event_time is -1"),
         (json.dumps([event(1, "boom")]), "event_type is 'boom'"),
+        (json.dumps([*EVENTS, event(9, "fault_end", "\ud800")]), "event 9: .* half of a char"),
+        (json.dumps([event(9, "fault_end", fault="\udc00")]), "event 1: .* half of a char"),
         ('[{"event_time": 1, "event_time": 2}]', "'event_time' is given twice"),
         ('[{"event_time": ' + "[" * 100_000, "not valid JSON"),
         ("0,add,a\n5,remove,b\n", "'b' is removed before it is added"),
@@ -174,3 +179,26 @@ def test_a_long_list_of_events_is_read_whole_and_refused_by_event():
         events[3500] = event.format(wrong)
         with pytest.raises(InputError, match=message):
             fit(upload(f"[{', '.join(events)}]"))
+
+
+@pytest.mark.parametrize("note", ["}, {", [{"a": 1}, {"a": 2}]])
+def test_what_looks_like_the_end_of_an_event_inside_one_does_not_split_it(note):
+    events = [event(n / 10, "fault_start", f"n{n}") | {"note": note} for n in range(2000)]
+    assert fit(upload(json.dumps(events))).failures == 2000
+
+
+def test_pairing_matches_a_queue_for_each_key():
+    rng = np.random.default_rng(0)
+    for size in range(80):
+        key, opens = rng.integers(3, size=size), rng.random(size) < 0.5
+        time_s = rng.permutation(size).astype(float)
+        queues, closed_s, orphans = {0: [], 1: [], 2: []}, np.full(size, OPEN), set()
+        for at in np.argsort(time_s):
+            if opens[at]:
+                queues[key[at]].append(at)
+            elif queues[key[at]]:
+                closed_s[queues[key[at]].pop(0)] = time_s[at]
+            else:
+                orphans.add(at)
+        found_s, orphan = pair(key, time_s, opens)
+        assert (found_s.tolist(), {*np.flatnonzero(orphan)}) == (closed_s[opens].tolist(), orphans)

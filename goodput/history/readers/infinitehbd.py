@@ -1,11 +1,9 @@
 """The InfiniteHBD trace's format: a JSON list of the starts and ends of faults, timed in days."""
 
 import functools
-import json
 import re
-import sys
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import chain, filterfalse, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -13,22 +11,21 @@ import pandas as pd
 
 from goodput.errors import InputError, located, quoted
 from goodput.history.options import Options
+from goodput.history.readers.json_list import Pairs, batches
 from goodput.history.readers.pairing import pair
 from goodput.history.readers.protocol import Rows
-from goodput.history.readers.stream import MAX_LINE, Text, check_rows
+from goodput.history.readers.stream import Text, check_rows
 from goodput.history.readers.times import MAX_DURATION_S
 from goodput.history.records import History, Kind, kinds_of, label
 from goodput.quantities import DAY_S
 
 NAME = "InfiniteHBD"
 
-_BETWEEN = re.compile(r"[\s,]+")
-_KEYS = frozenset(("node_id", "event_time", "event_type", "fault_type"))
+_COLUMNS = ("event_time", "event_type", "node_id", "fault_type")
+_KEYS = frozenset(_COLUMNS)
 _OPENS = {"fault_start": True, "fault_end": False}
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MAX_DAYS = MAX_DURATION_S / DAY_S
-
-_Pairs = tuple[tuple[str, Any], ...]
-"""A JSON object, with any key that it gives twice."""
 
 
 def recognises(head: str) -> bool:
@@ -36,16 +33,27 @@ def recognises(head: str) -> bool:
 
 
 def parse(text: Text, options: Options) -> Rows:
-    events = []
-    for number, event in enumerate(_items(text), start=1):
-        check_rows(number)
+    columns: tuple[list[Any], ...] = ([], [], [], [])
+    days, whats, nodes, faults = columns
+    for items in batches(text):
+        check_rows(len(days) + len(items))
         try:
-            events.append(_row(event))
+            for column, more in zip(columns, _columns(items), strict=True):
+                column += more
         except InputError:
-            with located(f"event {number}"):
-                raise
-    frame = pd.DataFrame(events, columns=["time_s", "opens", "node", "cause", "fault"])
-    return Rows((text.name,), frame, "durations")
+            for number, item in enumerate(items, start=len(days) + 1):
+                with located(f"event {number}"):
+                    _columns([item])
+            raise
+    which, types = pd.factorize(np.fromiter(faults, object, len(faults)))
+    frame = {
+        "time_s": np.array(days, float) * DAY_S,
+        "opens": np.array(whats, bool),
+        "node": pd.Series(nodes, dtype=str).str.strip().str.lower(),
+        "cause": pd.Index([cause for cause, _ in types], dtype=str).take(which),
+        "fault": pd.Index([fault for _, fault in types], dtype=str).take(which),
+    }
+    return Rows((text.name,), pd.DataFrame(frame), "durations")
 
 
 def interpret(rows: Rows, options: Options) -> History:
@@ -63,24 +71,45 @@ def interpret(rows: Rows, options: Options) -> History:
     return rows.history(NAME, records, kinds, skipped=skipped)
 
 
-def _row(pairs: Any) -> tuple[float, bool, str, str, str]:
-    if type(pairs) is not tuple:
-        raise InputError(f"{quoted(pairs)} is not an event. It should hold keys and values.")
-    event = dict(pairs)
-    if len(event) < len(pairs) or not _KEYS.issuperset(event):
-        event = _object(pairs)
-    days, what, node = event.get("event_time"), event.get("event_type"), event.get("node_id")
-    if not (type(days) is float or type(days) is int) or not 0 <= days <= _MAX_DAYS:
-        raise InputError(f"event_time is {quoted(days)}. It should be days from the start.")
-    if (opens := _OPENS.get(str(what).strip().lower())) is None:
-        raise InputError(f"event_type is {quoted(what)}. It should be fault_start or fault_end.")
-    if not (type(node) is str or type(node) is int):
-        raise InputError(f"node_id is {quoted(node)}. It should name the node.")
+def _columns(items: list[Any]) -> tuple[list[Any], ...]:
+    """The events' days, whether they open, nodes and faults. Whole columns check quickest."""
+    _require(items, {tuple}, "{} is not an event. It should hold keys and values.")
+    events = list(map(dict, items))
+    if sum(map(len, events)) < sum(map(len, items)) or not _KEYS.issuperset(chain(*events)):
+        events = list(map(_object, items))
+    columns: list[list[Any]] = [list(map(dict.get, events, repeat(key))) for key in _COLUMNS]
+    days, whats, nodes, faults = columns
+    problem = "event_time is {}. It should be days from the start."
+    _require(days, {float, int}, problem, lambda value: 0 <= value <= _MAX_DAYS)
+    problem = "event_type is {}. It should be fault_start or fault_end."
+    _require(whats, {str}, problem, lambda value: _plain(value) in _OPENS)
+    _require(nodes, {str, int}, "node_id is {}. It should name the node.")
     try:
-        cause, fault = _fault(event.get("fault_type"))
-    except TypeError:  # It holds a list, which cannot be a cache's key.
-        cause, fault = _fault.__wrapped__(event.get("fault_type"))
-    return days * DAY_S, opens, sys.intern(str(node).strip().lower()), cause, fault
+        types = list(map(_fault, faults))
+    except TypeError:  # One holds a list, which cannot be a cache's key.
+        types = list(map(_fault.__wrapped__, faults))
+    opens = {what: _OPENS[_plain(what)] for what in set(whats)}
+    nodes = list(map(str, nodes))
+    for names in (nodes, [cause for cause, _ in set(types)]):
+        if _SURROGATE.search(text := "".join(names)):
+            raise InputError(f"{quoted(text)} holds half of a character. Remove that escape.")
+    return days, list(map(opens.get, whats)), nodes, types
+
+
+def _require(
+    values: list[Any], types: set[type], problem: str, valid: Callable[[Any], bool] | None = None
+) -> None:
+    """Refuse a value of another type, or one that is not valid."""
+    if not types.issuperset(map(type, values)):
+        wrong = [value for value in values if type(value) not in types]
+    else:
+        wrong = list(filterfalse(valid, set(values))) if valid else []
+    if wrong:
+        raise InputError(problem.format(quoted(wrong[0])))
+
+
+def _plain(text: str) -> str:
+    return text.strip().lower()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -92,39 +121,10 @@ def _fault(fault: Any) -> tuple[str, str]:
     return str(parts[len(parts) // 2] or "").strip() or "unknown", str(parts).lower()
 
 
-def _object(pairs: _Pairs) -> dict[str, Any]:
+def _object(pairs: Pairs) -> dict[str, Any]:
     found = {key.lower(): value for key, value in pairs}
     if len(found) < len(pairs):
         keys = sorted(key.lower() for key, _ in pairs)
         twice = next(key for key, after in pairwise(keys) if key == after)
         raise InputError(f"the key {quoted(twice)} is given twice in one event. Keep one.")
     return found
-
-
-def _items(text: Text) -> Iterator[Any]:
-    """The list's items one by one, so that a large file is never held whole."""
-    decode = json.JSONDecoder(object_pairs_hook=tuple).raw_decode
-    pieces = text.pieces()
-    buffer = next(pieces).lstrip()[1:]
-    position = items = 0
-    while True:
-        if between := _BETWEEN.match(buffer, position):
-            position = between.end()
-        if buffer.startswith("]", position):
-            if buffer[position + 1 :].strip() or next(pieces, "").strip():
-                raise InputError("there is more after the list of events. Give each list a file.")
-            return
-        try:
-            item, position = decode(buffer, position)
-        except (ValueError, RecursionError) as error:
-            more = next(pieces, "") if len(buffer) - position < MAX_LINE else ""
-            if not more:
-                problem = getattr(error, "msg", "too deeply nested, or a number too long")
-                raise InputError(
-                    f"event {items + 1} is not valid JSON ({problem}). The file may be cut short: "
-                    "copy it again."
-                ) from None
-            buffer, position = buffer[position:] + more, 0
-        else:
-            items += 1
-            yield item

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -52,11 +51,12 @@ _STAMP = re.compile(
     r")(?: (?P<host>[\w.-]+) (?P<program>[\w./@()-]+)(?:\[[0-9]+\])?:)?",
     re.ASCII,
 )
-_ERRORS = {
-    "xid (": re.compile(r"nvrm: xid \([^()]*\): *([0-9]+)|sxid \([^()]*\): *[0-9]+(, fatal)?"),
-    "fallen off the bus": re.compile(r"nvrm: (?!xid \().*fallen off the bus"),
-}
-"""Text to look for first, which is fast, and what a line that holds it must match."""
+_XID = re.compile(
+    rb"xid \((?:(?<=nvrm: xid \()[^()\n]{0,900}\): *([0-9]+)"
+    rb"|(?<=sxid \()[^()\n]{0,900}\): *[0-9]+(, fatal)?)"
+)
+"""It starts with fixed text, which makes the search fast."""
+_OFF_THE_BUS = re.compile(rb"nvrm: (?!xid \().{0,900}fallen off the bus")
 _EDGE_LINES = 20
 
 
@@ -71,9 +71,10 @@ def recognises(head: str) -> bool:
 def parse(text: Text, options: Options) -> Rows:
     frames, rows, before = [], 0, 0
     for block in text.blocks():
-        frames.append(_stamped(_lines(block, before)))
-        check_rows(rows := rows + len(frames[-1]))
-        before += block.count("\n")
+        frame, lines = _stamped(block, before)
+        frames.append(frame)
+        check_rows(rows := rows + len(frame))
+        before += lines
     if not rows:
         raise InputError(f"no line of this kernel log starts with a time. {_WAY_OUT}")
     cells = pd.concat(frames).sort_index(kind="stable")
@@ -115,53 +116,48 @@ def _kind(name: str) -> Kind:
     return _KINDS.get(name) or Kind(name, False, "not a known hardware fault", "node")
 
 
-def _lines(block: str, before: int) -> Iterator[tuple[int, str, str]]:
-    """Each error's line with its cause; and the lines at the block's edges, to show the period."""
-    lowered = block.encode("ascii", "replace").lower().decode()  # Keeps every position.
-    for needle, pattern in _ERRORS.items():
-        number, position = before + 1, 0
-        while (hit := lowered.find(needle, position)) >= 0:
-            start = lowered.rfind("\n", 0, hit) + 1
-            number += lowered.count("\n", position, start)
-            position = lowered.find("\n", hit)
-            if error := pattern.search(lowered, start, min(position, start + 1000)):
-                yield number, block[start:position], _cause(error.groups())
-    first = block.split("\n", _EDGE_LINES)[:-1]
-    last = block.rsplit("\n", _EDGE_LINES + 1)[1:-1]
-    end = before + block.count("\n") + 1
-    for numbered in (enumerate(first, before + 1), enumerate(last, end - len(last))):
-        yield from ((number, line, "") for number, line in numbered)
+def _stamped(block: str, before: int) -> tuple[pd.DataFrame, int]:
+    """The block's errors, indexed by line, and how many lines it has.
 
-
-def _stamped(lines: Iterable[tuple[int, str, str]]) -> pd.DataFrame:
-    """The lines that start with a time, indexed by their numbers."""
-    numbers, forms, stamps, nodes, causes = [], [], [], [], []
-    for number, line, cause in lines:
-        if stamp := _STAMP.match(line.strip(), 0, 300):
+    The timed lines at its edges come too, with no cause, to show the period.
+    """
+    lowered = block.encode("ascii", "replace").lower()  # Keeps every position.
+    ends = np.flatnonzero(np.frombuffer(lowered, np.uint8) == ord("\n"))
+    all_lines = range(len(ends))
+    causes = dict.fromkeys((*all_lines[:_EDGE_LINES], *all_lines[-_EDGE_LINES:]), "")
+    patterns = [_XID, _OFF_THE_BUS] if b"fallen off the bus" in lowered else [_XID]
+    for pattern in patterns:
+        errors = list(pattern.finditer(lowered))[::-1]  # A line's first error has the last word.
+        where = np.searchsorted(ends, [error.start() for error in errors]).tolist()
+        causes.update(zip(where, [_cause(error.groups()) for error in errors], strict=True))
+    wanted = np.sort(np.fromiter(causes, np.int64))
+    starts = np.append(0, ends + 1)[wanted]
+    rows = []
+    for index, start, end in zip(*np.array([wanted, starts, ends[wanted]]).tolist(), strict=True):
+        if stamp := _STAMP.match(block[start:end].strip(), 0, 300):
             prefix, uptime, ctime, iso, unix, yearless, host, program = stamp.groups()
-            numbers.append(number)
-            forms.append(
-                "date" if iso or ctime else "yearless" if yearless else "unix" if unix else "uptime"
-            )
-            stamps.append(iso or ctime or yearless or unix or uptime)
-            nodes.append((program == "kernel" and host) or prefix or "")
-            causes.append(cause)
-        elif cause:
-            raise InputError(f"line {number}: {quoted(line)} starts with no time. {_WAY_OUT}")
-    columns = {"form": forms, "stamp": stamps, "node": nodes, "cause": causes}
-    return pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str)
+            form = "date" if iso or ctime else "yearless" if yearless else "unix" if unix else "up"
+            node = (program == "kernel" and host) or prefix or ""
+            time = iso or ctime or yearless or unix or uptime
+            rows.append((before + index + 1, form, time, node, causes[index]))
+        elif causes[index]:
+            line = f"line {before + index + 1}: {quoted(block[start:end])}"
+            raise InputError(f"{line} starts with no time. {_WAY_OUT}")
+    numbers, *cells = zip(*rows, strict=True) if rows else [()] * 5
+    columns = dict(zip(("form", "stamp", "node", "cause"), map(list, cells), strict=True))
+    return pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str), len(ends)
 
 
 @functools.lru_cache(maxsize=1024)
-def _cause(groups: tuple[str | None, ...]) -> str:
+def _cause(groups: tuple[bytes | None, ...]) -> str:
     if not groups:
         return "off the bus"
     number, fatal = groups
-    return f"Xid {number[:6]}" if number else "SXid fatal" if fatal else "SXid other"
+    return f"Xid {number[:6].decode()}" if number else "SXid fatal" if fatal else "SXid other"
 
 
 def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
-    if form == "uptime":
+    if form == "up":
         time_s = np.asarray(stamps.astype(float), np.float64)
         back = time_s < np.maximum.accumulate(time_s) - 60
         problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
