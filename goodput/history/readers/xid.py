@@ -15,7 +15,7 @@ from goodput.history.readers.protocol import Rows
 from goodput.history.readers.stream import Text, check_rows
 from goodput.history.readers.table import refuse_first
 from goodput.history.readers.times import read_times
-from goodput.history.records import Clock, Floats, History, Kind, kinds_of
+from goodput.history.records import Clock, Floats, History, Ints, Kind, kinds_of
 from goodput.quantities import DAY_S
 
 NAME = "Xid log"
@@ -71,13 +71,14 @@ def recognises(head: str) -> bool:
 def parse(text: Text, options: Options) -> Rows:
     frames, rows, before = [], 0, 0
     for block in text.blocks():
-        frame, lines = _stamped(block, before)
-        frames.append(frame)
-        check_rows(rows := rows + len(frame))
-        before += lines
+        lowered = block.encode("ascii", "replace").lower()  # Keeps every position.
+        ends = np.flatnonzero(np.frombuffer(lowered, np.uint8) == ord("\n"))
+        frames.append(_stamped(block, ends, _causes(lowered, ends), before))
+        check_rows(rows := rows + len(frames[-1]))
+        before += len(ends)
     if not rows:
         raise InputError(f"no line of this kernel log starts with a time. {_WAY_OUT}")
-    cells = pd.concat(frames).sort_index(kind="stable")
+    cells = pd.concat(frames)
     del frames
     forms = cells["form"]
     problem = f"is not timed like the log's first line. {_WAY_OUT}"
@@ -116,13 +117,8 @@ def _kind(name: str) -> Kind:
     return _KINDS.get(name) or Kind(name, False, "not a known hardware fault", "node")
 
 
-def _stamped(block: str, before: int) -> tuple[pd.DataFrame, int]:
-    """The block's errors, indexed by line, and how many lines it has.
-
-    The timed lines at its edges come too, with no cause, to show the period.
-    """
-    lowered = block.encode("ascii", "replace").lower()  # Keeps every position.
-    ends = np.flatnonzero(np.frombuffer(lowered, np.uint8) == ord("\n"))
+def _causes(lowered: bytes, ends: Ints) -> dict[int, str]:
+    """Each error's cause by line. The block's edge lines come with none, to show the period."""
     all_lines = range(len(ends))
     causes = dict.fromkeys((*all_lines[:_EDGE_LINES], *all_lines[-_EDGE_LINES:]), "")
     patterns = [_XID, _OFF_THE_BUS] if b"fallen off the bus" in lowered else [_XID]
@@ -130,13 +126,20 @@ def _stamped(block: str, before: int) -> tuple[pd.DataFrame, int]:
         errors = list(pattern.finditer(lowered))[::-1]  # A line's first error has the last word.
         where = np.searchsorted(ends, [error.start() for error in errors]).tolist()
         causes.update(zip(where, [_cause(error.groups()) for error in errors], strict=True))
+    return causes
+
+
+def _stamped(block: str, ends: Ints, causes: dict[int, str], before: int) -> pd.DataFrame:
+    """Those of the lines in `causes` that start with a time, in order, indexed by their numbers."""
     wanted = np.sort(np.fromiter(causes, np.int64))
     starts = np.append(0, ends + 1)[wanted]
     rows = []
     for index, start, end in zip(*np.array([wanted, starts, ends[wanted]]).tolist(), strict=True):
         if stamp := _STAMP.match(block[start:end].strip(), 0, 300):
             prefix, uptime, ctime, iso, unix, yearless, host, program = stamp.groups()
-            form = "date" if iso or ctime else "yearless" if yearless else "unix" if unix else "up"
+            form = (
+                "date" if iso or ctime else "yearless" if yearless else "unix" if unix else "uptime"
+            )
             node = (program == "kernel" and host) or prefix or ""
             time = iso or ctime or yearless or unix or uptime
             rows.append((before + index + 1, form, time, node, causes[index]))
@@ -145,7 +148,7 @@ def _stamped(block: str, before: int) -> tuple[pd.DataFrame, int]:
             raise InputError(f"{line} starts with no time. {_WAY_OUT}")
     numbers, *cells = zip(*rows, strict=True) if rows else [()] * 5
     columns = dict(zip(("form", "stamp", "node", "cause"), map(list, cells), strict=True))
-    return pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str), len(ends)
+    return pd.DataFrame(columns, index=np.array(numbers, np.int64), dtype=str)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -157,7 +160,7 @@ def _cause(groups: tuple[bytes | None, ...]) -> str:
 
 
 def _times(stamps: "pd.Series[str]", form: str) -> tuple[Floats, Clock]:
-    if form == "up":
+    if form == "uptime":
         time_s = np.asarray(stamps.astype(float), np.float64)
         back = time_s < np.maximum.accumulate(time_s) - 60
         problem = f"goes back in time, so the log spans several boots or nodes. {_WAY_OUT}"
