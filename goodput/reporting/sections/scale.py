@@ -18,9 +18,9 @@ def blocks(plan: PlanFile, sizes: Sizes) -> Iterator[Block]:
     found, own, spares = sizes.sweep, plan.scenario.job.gpus, plan.scenario.recovery.spares
     if found and own:
         words = (
-            "Each size is planned anew. Failure rates and spares grow with the job. Costs from a "
-            "calibration or from bandwidths are scaled; the step time, the checkpoint's size and "
-            "costs given as times stay as they are."
+            "Each size is planned anew. Failure rates grow with the job. Costs from a calibration "
+            "or from bandwidths are scaled; the step time, the checkpoint's size and costs given "
+            "as times stay as they are."
         )
         if spares:
             words += " Spares keep their share of the nodes, which can be too few for a small job."
