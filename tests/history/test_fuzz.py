@@ -117,7 +117,7 @@ def test_long_runs_of_one_thing_are_refused_without_backtracking(filler):
 def test_splitting_regular_lines_at_once_changes_no_answer(sample, monkeypatch):
     def answers():
         rng = random.Random(sample)
-        for _ in range(ROUNDS // 4):
+        for _ in range(ROUNDS // 2):
             try:
                 yield fit(upload(damaged(rng, SAMPLES[sample])), nodes=50)
             except InputError as error:
