@@ -34,7 +34,7 @@ def recognises(head: str) -> bool:
 
 def parse(text: Text, options: Options) -> Rows:
     columns: tuple[list[Any], ...] = ([], [], [], [])
-    days, whats, nodes, faults = columns
+    days, opens, nodes, types = columns
     for items in batches(text):
         check_rows(len(days) + len(items))
         try:
@@ -45,13 +45,13 @@ def parse(text: Text, options: Options) -> Rows:
                 with located(f"event {number}"):
                     _columns([item])
             raise
-    which, types = pd.factorize(np.fromiter(faults, object, len(faults)))
+    which, distinct = pd.factorize(np.fromiter(types, object, len(types)))
     frame = {
         "time_s": np.array(days, float) * DAY_S,
-        "opens": np.array(whats, bool),
+        "opens": np.array(opens, bool),
         "node": pd.Series(nodes, dtype=str).str.strip().str.lower(),
-        "cause": pd.Index([cause for cause, _ in types], dtype=str).take(which),
-        "fault": pd.Index([fault for _, fault in types], dtype=str).take(which),
+        "cause": pd.Index([cause for cause, _ in distinct], dtype=str).take(which),
+        "fault": pd.Index([fault for _, fault in distinct], dtype=str).take(which),
     }
     return Rows((text.name,), pd.DataFrame(frame), "durations")
 
